@@ -1,0 +1,38 @@
+// Command tmbench benchmarks and load-tests OpenAI-compatible endpoints.
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tmbench/tmbench/cmd/tmbench/internal/exit"
+)
+
+func main() {
+	os.Exit(tmbench(os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
+}
+
+func tmbench(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	root := &cobra.Command{
+		Use:           "tmbench",
+		Short:         "Benchmark an OpenAI-compatible endpoint and its KV cache",
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.AddCommand(serveCommand())
+	root.SetArgs(args)
+	root.SetIn(stdin)
+	root.SetOut(stdout)
+	root.SetErr(stderr)
+
+	err := root.Execute()
+	var coded *exit.Error
+	if err != nil && (!errors.As(err, &coded) || coded.Err != nil) {
+		fmt.Fprintf(stderr, "tmbench: %v\n", err)
+	}
+	return exit.Code(err)
+}
