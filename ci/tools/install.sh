@@ -1,0 +1,142 @@
+#!/usr/bin/env bash
+# Installs the tools that lint and the end-to-end tests need, outside the repository.
+#
+# A part counts as installed only once its stamp, written last, matches what this script would
+# install. An interrupted install or a changed pin is therefore redone on the next run.
+set -euo pipefail
+
+readonly LLAMA_SPEC='llama.cpp=9222=cpu*'
+readonly GOLANGCI_SPEC='golangci-lint=2.12.2'
+readonly PYTHON_SPECS=(gguf==0.19.0 huggingface_hub==2.8.0 numpy==2.4.6 mypy==2.5.0 ruff==0.17.8)
+readonly MODEL=HuggingFaceTB/SmolLM2-135M-Instruct
+readonly MODEL_UNAVAILABLE=3 # exit code of write_gguf.py
+
+here=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
+tools=${TMBENCH_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/tmbench-tools}
+[[ $tools == /* ]] || tools=$PWD/$tools
+
+usage() {
+	cat <<USAGE
+usage: install.sh TARGET...
+       install.sh path
+
+  llama  llama.cpp's server, at TOOLS/llama/bin/llama-server
+  model  $MODEL, at TOOLS/model.gguf; a seeded random Llama
+         if that cannot be downloaded (TOOLS/model.kind says "real" or "random")
+  lint   TOOLS/lint/bin/golangci-lint, and ruff and mypy in TOOLS/venv/bin
+  path   print TOOLS, which TMBENCH_TOOLS overrides (now $tools)
+USAGE
+}
+
+say() { printf 'install.sh: %s\n' "$*" >&2; }
+
+die() {
+	say "$*"
+	exit 1
+}
+
+# holds FILE TEXT
+holds() { [[ -f $1 && $(<"$1") == "$2" ]]; }
+
+# conda_env NAME SPEC PROGRAM
+conda_env() {
+	local prefix=$tools/$1 spec=$2 program=$3 conda
+	holds "$prefix.stamp" "$prefix $spec" && [[ -x $prefix/bin/$program ]] && return
+
+	conda=$(type -P micromamba || type -P mamba || type -P conda) ||
+		die "$program comes from conda-forge: put micromamba, mamba or conda on PATH and run this again"
+	say "installing $spec"
+	rm -rf "$prefix.stamp" "$prefix"
+	"$conda" create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge "$spec" >&2 ||
+		die "could not install $spec from conda-forge"
+	"$prefix/bin/$program" --version >&2 || die "$program was installed but does not run"
+	echo "$prefix $spec" >"$prefix.stamp"
+}
+
+python_env() {
+	local venv=$tools/venv
+	# bin/python is a link, so this also notices an interpreter that has since been removed.
+	holds "$venv.stamp" "$venv ${PYTHON_SPECS[*]}" &&
+		[[ -x $venv/bin/python && -x $venv/bin/ruff && -x $venv/bin/mypy ]] && return
+
+	python3 -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null ||
+		die "python3 on PATH must be 3.11 or later"
+	say "installing ${PYTHON_SPECS[*]}"
+	rm -rf "$venv.stamp" "$venv"
+	python3 -m venv "$venv" >&2 || die "could not make a virtual environment (Debian needs python3-venv)"
+	"$venv/bin/python" -m pip install --quiet --disable-pip-version-check "${PYTHON_SPECS[@]}" >&2 ||
+		die "could not install the Python packages"
+	echo "$venv ${PYTHON_SPECS[*]}" >"$venv.stamp"
+}
+
+model() {
+	local gguf=$tools/model.gguf kind=real status=0 want
+	want="$MODEL $(cksum <"$here/write_gguf.py")"
+	holds "$tools/model.stamp" "$want" && holds "$tools/model.kind" real && [[ -s $gguf ]] && return
+
+	python_env
+	say "writing $MODEL to $gguf"
+	rm -f "$tools/model.stamp"
+	HF_HUB_DISABLE_TELEMETRY=1 "$tools/venv/bin/python" "$here/write_gguf.py" --model "$MODEL" "$gguf.part" || status=$?
+	# Only a failed download falls back: a broken converter must not pass for a missing model.
+	if ((status == MODEL_UNAVAILABLE)); then
+		kind=random
+		say "********************************************************************"
+		say "WARNING: $MODEL could not be downloaded."
+		say "Using a seeded RANDOM Llama: token counts hold, replies are nonsense."
+		say "The next run tries the real model again."
+		say "********************************************************************"
+		"$tools/venv/bin/python" "$here/write_gguf.py" --random "$gguf.part"
+	elif ((status != 0)); then
+		die "could not convert $MODEL"
+	fi
+	mv -f "$gguf.part" "$gguf"
+	echo "$kind" >"$tools/model.kind"
+	echo "$want" >"$tools/model.stamp"
+}
+
+case $* in
+path)
+	echo "$tools"
+	exit
+	;;
+-h | --help)
+	usage
+	exit
+	;;
+'')
+	usage >&2
+	exit 2
+	;;
+esac
+for target; do
+	case $target in
+	llama | model | lint) ;;
+	*)
+		say "unknown target '$target'"
+		usage >&2
+		exit 2
+		;;
+	esac
+done
+
+mkdir -p "$tools"
+# Checkouts share the folder, so take turns where the system has flock.
+if command -v flock >/dev/null; then
+	exec 9>"$tools/.lock"
+	flock --nonblock 9 || {
+		say "waiting for another install into $tools"
+		flock 9
+	}
+fi
+
+for target; do
+	case $target in
+	llama) conda_env llama "$LLAMA_SPEC" llama-server ;;
+	model) model ;;
+	lint)
+		conda_env lint "$GOLANGCI_SPEC" golangci-lint
+		python_env
+		;;
+	esac
+done
