@@ -1,0 +1,107 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"os/signal"
+	"runtime"
+	"strconv"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tmbench/tmbench/cmd/tmbench/internal/exit"
+	"github.com/tmbench/tmbench/engine"
+)
+
+type serveFlags struct {
+	engine        engine.Settings
+	host          string
+	port          int
+	exitWithStdin bool
+}
+
+func serveCommand() *cobra.Command {
+	f := serveFlags{engine: engine.DefaultSettings()}
+	cmd := &cobra.Command{
+		Use:   "serve",
+		Short: "Run the reference engine, an OpenAI-compatible server with a prefix cache",
+		Args:  cobra.NoArgs,
+		RunE:  func(cmd *cobra.Command, _ []string) error { return f.serve(cmd) },
+	}
+	flags, s := cmd.Flags(), &f.engine
+	flags.SortFlags = false
+	flags.StringVar(&s.Model, "model", s.Model, "model to serve; builtin has seeded random weights")
+	flags.StringVar(&s.Backend, "backend", s.Backend, "where the model runs: auto or cpu")
+	flags.StringVar(&f.host, "host", "127.0.0.1", "address to listen on")
+	flags.IntVar(&f.port, "port", 8000, "port to listen on; 0 picks a free one")
+	flags.IntVar(&s.Context, "context", s.Context, "most tokens in a prompt and its reply")
+	flags.IntVar(&s.CacheTokens, "cache-tokens", s.CacheTokens, "room in the KV cache, in tokens")
+	flags.IntVar(&s.BlockTokens, "block-tokens", s.BlockTokens, "tokens in a KV block, the unit of reuse")
+	flags.BoolVar(&s.NoPrefixCache, "no-prefix-cache", false, "compute every prompt in full")
+	flags.IntVar(&s.MaxBatch, "max-batch", s.MaxBatch, "requests that run at once; the rest wait")
+	flags.IntVar(&s.PrefillChunk, "prefill-chunk", s.PrefillChunk, "prompt tokens in one step")
+	flags.IntVar(&s.Threads, "threads", s.Threads, "threads of the CPU back end")
+	flags.BoolVar(&f.exitWithStdin, "exit-with-stdin", false, "stop when standard input closes")
+	flags.Lookup("exit-with-stdin").Hidden = true
+	return cmd
+}
+
+func (f *serveFlags) serve(cmd *cobra.Command) error {
+	ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	if f.exitWithStdin {
+		ctx = untilClosed(ctx, cmd.InOrStdin())
+	}
+
+	e, err := engine.New(f.engine)
+	if err != nil {
+		return exit.With(exit.Usage, err)
+	}
+	defer e.Close()
+	listener, err := f.listen()
+	if err != nil {
+		return exit.With(exit.Usage, err)
+	}
+
+	// With threads to spare, a request is read and a token sent as soon as the
+	// system can, rather than when Go next preempts the forward pass.
+	const networkThreads = 2
+	if needed := f.engine.Threads + networkThreads; runtime.GOMAXPROCS(0) < needed {
+		defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(needed))
+	}
+
+	fmt.Fprintf(cmd.ErrOrStderr(), "serving %s\n", e)
+	fmt.Fprintf(cmd.OutOrStdout(), "listening on http://%s\n", listener.Addr())
+	return exit.With(exit.Unmeasured, e.Serve(ctx, listener))
+}
+
+func (f *serveFlags) listen() (net.Listener, error) {
+	if f.host == "" {
+		return nil, errors.New("--host is empty; give 127.0.0.1 for this machine only, or 0.0.0.0 for any")
+	}
+	if f.port < 0 || f.port > 65535 {
+		return nil, fmt.Errorf("--port must be from 0 to 65535, not %d", f.port)
+	}
+	address := net.JoinHostPort(f.host, strconv.Itoa(f.port))
+	listener, err := net.Listen("tcp", address)
+	if op, ok := errors.AsType[*net.OpError](err); ok {
+		return nil, fmt.Errorf("cannot listen on %s: %w; choose another --host or --port (0 picks a free port)", address, op.Err)
+	}
+	return listener, err
+}
+
+// untilClosed returns a context that ends with r. A parent that holds the other
+// end of a pipe closes it however it dies, which no signal can promise.
+func untilClosed(ctx context.Context, r io.Reader) context.Context {
+	ctx, cancel := context.WithCancel(ctx)
+	go func() {
+		defer cancel()
+		_, _ = io.Copy(io.Discard, r) // a broken pipe is a closed one
+	}()
+	return ctx
+}

@@ -1,0 +1,51 @@
+// Package backend is the seam between scheduling and arithmetic. The scheduler
+// and the KV cache decide what runs and in which blocks; a back end owns the
+// weights and the blocks' memory, and knows nothing of requests.
+package backend
+
+// Token identifies a token. It is wider than a vocabulary needs because the
+// built-in tokenizer spells whole words into it.
+type Token uint64
+
+// Block is the index of a KV block in the back end's pool.
+type Block int32
+
+// Pool is the shape of a back end's KV memory.
+type Pool struct {
+	Blocks      int
+	BlockTokens int
+}
+
+// Tokens returns how many tokens the pool holds.
+func (p Pool) Tokens() int { return p.Blocks * p.BlockTokens }
+
+// BlocksFor returns how many blocks that many tokens take.
+func (p Pool) BlocksFor(tokens int) int { return (tokens + p.BlockTokens - 1) / p.BlockTokens }
+
+// Segment is one sequence's share of a step: a chunk of its prompt, or the one
+// token that it generated last.
+type Segment struct {
+	Tokens   []Token
+	Position int       // of Tokens[0]; the KV of every earlier position is in Table
+	Table    []Block   // position p lives in Table[p/BlockTokens]
+	Sampling *Sampling // nil when no token is wanted, as for a prompt's early chunks
+}
+
+// Sampling says how to choose a token. The choice depends only on the logits,
+// these fields and the position, so it survives batching and preemption.
+type Sampling struct {
+	Temperature float64 // 0 takes the likeliest token
+	Seed        uint64
+	IgnoreEOS   bool // never choose the end-of-sequence token
+}
+
+// Backend runs a model. One goroutine at a time may use it.
+type Backend interface {
+	// Step writes the KV of every token of the batch, and returns the next token
+	// of each segment that has a Sampling, in order. The result is valid until
+	// the next call.
+	Step(batch []Segment) ([]Token, error)
+
+	// Close frees the back end's memory and threads.
+	Close() error
+}

@@ -1,0 +1,80 @@
+package cpu
+
+import (
+	"math"
+
+	"github.com/tmbench/tmbench/engine/internal/kernels"
+)
+
+// taskQueries is how many queries share one pass over the keys and values.
+const taskQueries = 8
+
+// span is consecutive rows of one sequence.
+type span struct{ first, end int }
+
+// scratch is one thread's memory for attention.
+type scratch struct {
+	queries, scores, mixed kernels.Rows
+	sums                   []float32
+	panels                 []kernels.Panel
+	runs                   []kernels.Run
+}
+
+// attend sets b.attended from the queries in b.qkv and the layer's cached KV.
+func (b *Backend) attend(layer int) {
+	c := &b.config
+	b.attended.Resize(len(b.rows), c.Heads*c.HeadDim)
+
+	longest := max(1, taskQueries/(c.Heads/c.KVHeads))
+	b.spans = b.spans[:0]
+	keys := 0
+	for i, r := range b.rows {
+		keys += r.position + 1
+		if n := len(b.spans) - 1; i > 0 && r.segment == b.rows[i-1].segment && i-b.spans[n].first < longest {
+			b.spans[n].end++
+		} else {
+			b.spans = append(b.spans, span{i, i + 1})
+		}
+	}
+	b.workers.do(len(b.spans)*c.KVHeads, 2*keys*b.attended.Width, func(thread, task int) {
+		b.attendSpan(&b.scratch[thread], layer, task/len(b.spans), b.spans[task%len(b.spans)])
+	})
+}
+
+// attendSpan computes, for each row of a span, the query heads of one KV head.
+func (b *Backend) attendSpan(s *scratch, layer, kvHead int, sp span) {
+	c := &b.config
+	group := c.Heads / c.KVHeads
+	queries := (sp.end - sp.first) * group
+	head := func(m kernels.Rows, query int) []float32 {
+		return m.Row(sp.first + query/group)[(kvHead*group+query%group)*c.HeadDim:][:c.HeadDim]
+	}
+	last := b.rows[sp.end-1]
+	keys, kv := last.position+1, b.pool.head(layer, kvHead)
+	s.panels, s.runs = b.pool.locate(s.panels[:0], s.runs[:0], last.segment.Table, keys)
+
+	s.queries.Resize(queries, c.HeadDim)
+	for q := range queries {
+		scale(s.queries.Row(q), head(b.qkv, q), float32(1/math.Sqrt(float64(c.HeadDim))))
+	}
+	// Rows start on cache lines, an odd number apart so that they do not all
+	// compete for one set of the cache.
+	const line = 16
+	s.scores.Resize(queries, (ceilDiv(keys+kernels.Slack, line)|1)*line)
+	b.kernels.Dot(s.scores, s.queries, kv.keys, b.pool.BlockTokens, s.panels)
+
+	s.sums = s.sums[:0]
+	for q := range queries {
+		scores, visible := s.scores.Row(q), b.rows[sp.first+q/group].position+1
+		s.sums = append(s.sums, b.kernels.Softmax(scores[:visible]))
+		// A weight of exactly zero leaves a sum as it is, so it does not matter
+		// which later tokens are in the span.
+		clear(scores[visible:keys])
+	}
+
+	s.mixed.Resize(queries, c.HeadDim)
+	b.kernels.Mix(s.mixed, s.scores, kv.values, s.runs)
+	for q, sum := range s.sums {
+		scale(head(b.attended, q), s.mixed.Row(q), 1/sum)
+	}
+}

@@ -1,0 +1,73 @@
+package cpu
+
+import (
+	"fmt"
+	"math"
+
+	"github.com/tmbench/tmbench/engine/internal/backend"
+	"github.com/tmbench/tmbench/engine/internal/bf16"
+	"github.com/tmbench/tmbench/engine/internal/kernels"
+	"github.com/tmbench/tmbench/engine/internal/model"
+)
+
+// kvPool is the memory of the KV blocks, in bf16. Each KV head of each layer has
+// a plane of keys and a plane of values, so that attention over neighbouring
+// blocks reads straight ahead.
+//
+// Within a block, keys are the columns of panels for Dot, and values are vectors
+// for Mix.
+type kvPool struct {
+	backend.Pool
+	words      []uint32
+	kvHeads    int
+	pairs      int // words in one key or value
+	planeWords int
+}
+
+// kvHead is the planes of one KV head of one layer.
+type kvHead struct{ keys, values []uint32 }
+
+func newKVPool(c model.Config, shape backend.Pool) (*kvPool, error) {
+	p := &kvPool{Pool: shape, kvHeads: c.KVHeads, pairs: c.HeadDim / 2}
+	planes := 2 * c.Layers * c.KVHeads
+	bytes := 4 * float64(planes) * (float64(shape.Tokens())*float64(p.pairs) + kernels.PanelWidth)
+	if bytes > math.MaxInt/2 {
+		return nil, fmt.Errorf("a KV cache of %.0f MiB is more than this machine can address", bytes/(1<<20))
+	}
+	// A block's last panel is read whole even where the block ends sooner.
+	p.planeWords = shape.Tokens()*p.pairs + kernels.PanelWidth
+	var err error
+	if p.words, err = reserve(planes * p.planeWords); err != nil {
+		return nil, fmt.Errorf("cannot reserve %.0f MiB for the KV cache: %w", bytes/(1<<20), err)
+	}
+	return p, nil
+}
+
+func (p *kvPool) head(layer, head int) kvHead {
+	planes := p.words[2*(layer*p.kvHeads+head)*p.planeWords:]
+	return kvHead{planes[:p.planeWords], planes[p.planeWords:][:p.planeWords]}
+}
+
+func (p *kvPool) offset(b backend.Block) int { return int(b) * p.BlockTokens * p.pairs }
+
+func (p *kvPool) store(h kvHead, table []backend.Block, position int, key, value []float32) {
+	block, slot := p.offset(table[position/p.BlockTokens]), position%p.BlockTokens
+	keys, values := h.keys[block+slot:], h.values[block+slot*p.pairs:]
+	for i := range p.pairs {
+		keys[i*p.BlockTokens] = bf16.Pair(bf16.From(key[2*i]), bf16.From(key[2*i+1]))
+		values[i] = bf16.Pair(bf16.From(value[i]), bf16.From(value[p.pairs+i]))
+	}
+}
+
+// locate appends the places, in any plane, of a sequence's first n positions.
+func (p *kvPool) locate(panels []kernels.Panel, runs []kernels.Run, table []backend.Block, n int) ([]kernels.Panel, []kernels.Run) {
+	for i, b := range table[:p.BlocksFor(n)] {
+		first := i * p.BlockTokens
+		offset, count := p.offset(b), min(p.BlockTokens, n-first)
+		runs = append(runs, kernels.Run{Offset: offset, Count: count})
+		for slot := 0; slot < count; slot += kernels.PanelWidth {
+			panels = append(panels, kernels.Panel{Offset: offset + slot, Column: first + slot})
+		}
+	}
+	return panels, runs
+}

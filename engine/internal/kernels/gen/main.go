@@ -1,0 +1,74 @@
+// Command gen writes the amd64 assembly of package kernels. It is a module of
+// its own, so that avo stays out of the go.mod that users build from.
+package main
+
+import (
+	. "github.com/mmcloughlin/avo/build"
+	. "github.com/mmcloughlin/avo/operand"
+	"github.com/mmcloughlin/avo/reg"
+)
+
+// isa is what differs between the instruction sets. Each kernel is written
+// once against it.
+type isa struct {
+	name     string
+	lanes    int   // float32 values in a register
+	rows     []int // tile heights whose accumulators fit the registers
+	vector   func() reg.VecVirtual
+	and, xor func(a, b, dst Op)
+}
+
+func main() {
+	ConstraintExpr("!purego")
+	constants := expConstants()
+	for _, s := range []isa{
+		{
+			name: "AVX2", lanes: 8, rows: []int{1, 2, 4}, vector: YMM,
+			and: VPAND, xor: VPXOR,
+		},
+		{
+			name: "AVX512", lanes: 16, rows: []int{1, 2, 4, 8}, vector: ZMM,
+			and: func(a, b, dst Op) { VPANDD(a, b, dst) },
+			xor: func(a, b, dst Op) { VPXORD(a, b, dst) },
+		},
+	} {
+		for _, rows := range s.rows {
+			s.dot(rows)
+			s.mix(rows)
+		}
+		s.max()
+		s.expSum(constants)
+		s.swiGLU(constants)
+	}
+	Generate()
+}
+
+func (s isa) bytes() int { return 4 * s.lanes }
+
+func (s isa) zero() reg.VecVirtual {
+	v := s.vector()
+	s.xor(v, v, v)
+	return v
+}
+
+func (s isa) broadcast(from Op) reg.VecVirtual {
+	v := s.vector()
+	VBROADCASTSS(from, v)
+	return v
+}
+
+// param loads an integer or pointer argument. Loading again where it is needed
+// keeps it from holding one of the few general registers.
+func param(name string) reg.Register { return Load(Param(name), GP64()) }
+
+// byteParam loads an argument that counts 4-byte elements, in bytes.
+func byteParam(name string) reg.Register {
+	r := param(name)
+	SHLQ(U8(2), r)
+	return r
+}
+
+func ret() {
+	VZEROUPPER()
+	RET()
+}

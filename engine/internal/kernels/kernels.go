@@ -1,0 +1,83 @@
+// Package kernels holds the arithmetic of the CPU back end: AVX-512 and AVX2
+// assembly, and portable Go for every other processor.
+//
+// Vectors run across outputs, never along a sum, so each output of Dot and Mix
+// is one chain of multiply-adds in index order. That makes a row's result the
+// same bits whatever other rows are computed beside it, which is what lets the
+// engine answer alike cold, cached, batched and chunked. Different sets may
+// differ from each other in the last bits.
+//
+// Weights, keys and values are bf16, two to a uint32: one load, a shift and a
+// mask then give two registers of float32.
+package kernels
+
+//go:generate go run -C gen . -out ../simd_amd64.s -stubs ../simd_amd64.go -pkg kernels
+
+const (
+	// PanelWidth is the number of columns in a Panel.
+	PanelWidth = 16
+	// Slack is the capacity that a row needs past its length in Softmax, which
+	// works in whole registers.
+	Slack = 48
+)
+
+// Set is one implementation of the kernels.
+type Set interface {
+	// Name says which instructions the set uses.
+	Name() string
+
+	// Dot multiplies each row of a by each panel. Word p*stride+c of a panel
+	// holds elements 2p and 2p+1 of its column c. Panels are stored in order, so
+	// one that is partly unused may be overlapped by the next.
+	Dot(out, a Rows, b []uint32, stride int, panels []Panel)
+
+	// Mix sums the vectors of the runs under each row of weights. A vector has
+	// out.Width elements, a multiple of 32; its word j holds elements j and
+	// j+out.Width/2.
+	Mix(out, weights Rows, b []uint32, runs []Run)
+
+	// Softmax replaces x with e^(x-max(x)) and returns the sum, by which the
+	// caller divides. It may overwrite Slack elements past the end of x.
+	Softmax(x []float32) float32
+
+	// SwiGLU replaces gate with silu(gate)*up. The length is a multiple of 16.
+	SwiGLU(gate, up []float32)
+}
+
+// Available returns the sets that this processor runs, fastest first.
+func Available() []Set { return append(vectorSets(), portable{}) }
+
+// Panel places PanelWidth columns of a right-hand matrix.
+type Panel struct {
+	Offset int // of its first word
+	Column int // where its results go in a row of the output
+}
+
+// Run places vectors that lie one after another.
+type Run struct {
+	Offset int // of its first word
+	Count  int // at least 1
+}
+
+// Rows is a view of a row-major float32 matrix.
+type Rows struct {
+	Data                 []float32
+	Count, Width, Stride int
+}
+
+// Row returns row i.
+func (m Rows) Row(i int) []float32 { return m.Data[i*m.Stride:][:m.Width] }
+
+// Slice returns the rows from first up to end.
+func (m Rows) Slice(first, end int) Rows {
+	return Rows{m.Data[first*m.Stride:], end - first, m.Width, m.Stride}
+}
+
+// Resize gives m a new shape, in its own memory where that is large enough.
+// The contents are then undefined.
+func (m *Rows) Resize(count, width int) {
+	if n := count * width; cap(m.Data) < n {
+		m.Data = make([]float32, n, max(n, 2*cap(m.Data)))
+	}
+	*m = Rows{m.Data[:count*width], count, width, width}
+}

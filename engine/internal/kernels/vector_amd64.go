@@ -1,0 +1,98 @@
+//go:build !purego
+
+package kernels
+
+import (
+	"math"
+	"math/bits"
+	"unsafe"
+
+	"golang.org/x/sys/cpu"
+)
+
+type (
+	dotTile func(out *float32, outStride int, a *float32, aStride int, b *uint32, bStride int, panels *[2]int, n, pairs int)
+	mixTile func(out *float32, outStride int, a *float32, aStride int, b *uint32, pairs int, runs *[2]int, n int)
+)
+
+// vector cuts work into the tiles that the assembly computes. The assembly
+// checks no bounds: the offsets of panels and runs are trusted.
+type vector struct {
+	name   string
+	lanes  int
+	dot    []dotTile // element i computes 1<<i rows
+	mix    []mixTile
+	max    func(x *float32, n int, lanes *[16]float32)
+	expSum func(x *float32, n int, shift float32, lanes *[16]float32)
+	swiGLU func(gate, up *float32, n int)
+}
+
+func vectorSets() []Set {
+	var sets []Set
+	if cpu.X86.HasAVX512F {
+		sets = append(sets, &vector{
+			name: "AVX-512", lanes: 16,
+			dot: []dotTile{dotAVX512x1, dotAVX512x2, dotAVX512x4, dotAVX512x8},
+			mix: []mixTile{mixAVX512x1, mixAVX512x2, mixAVX512x4, mixAVX512x8},
+			max: maxAVX512, expSum: expSumAVX512, swiGLU: swiGLUAVX512,
+		})
+	}
+	if cpu.X86.HasAVX2 && cpu.X86.HasFMA {
+		sets = append(sets, &vector{
+			name: "AVX2", lanes: 8,
+			dot: []dotTile{dotAVX2x1, dotAVX2x2, dotAVX2x4},
+			mix: []mixTile{mixAVX2x1, mixAVX2x2, mixAVX2x4},
+			max: maxAVX2, expSum: expSumAVX2, swiGLU: swiGLUAVX2,
+		})
+	}
+	return sets
+}
+
+func (v *vector) Name() string { return v.name }
+
+// tile returns the index of the tallest tile of at most that many rows.
+func (v *vector) tile(rows int) int { return min(bits.Len(uint(rows)), len(v.dot)) - 1 }
+
+func (v *vector) Dot(out, a Rows, b []uint32, stride int, panels []Panel) {
+	list := (*[2]int)(unsafe.Pointer(&panels[0]))
+	for r := 0; r < a.Count; {
+		t := v.tile(a.Count - r)
+		v.dot[t](&out.Row(r)[0], out.Stride, &a.Row(r)[0], a.Stride, &b[0], stride, list, len(panels), a.Width/2)
+		r += 1 << t
+	}
+}
+
+func (v *vector) Mix(out, weights Rows, b []uint32, runs []Run) {
+	list, pairs := (*[2]int)(unsafe.Pointer(&runs[0])), out.Width/2
+	for r := 0; r < out.Count; {
+		t := v.tile(out.Count - r)
+		for j := 0; j < pairs; j += v.lanes {
+			v.mix[t](&out.Row(r)[j], out.Stride, &weights.Row(r)[0], weights.Stride, &b[j], pairs, list, len(runs))
+		}
+		r += 1 << t
+	}
+}
+
+func (v *vector) Softmax(x []float32) float32 {
+	n := (len(x) + 2*v.lanes - 1) &^ (2*v.lanes - 1)
+	// The lanes lie in the slack, since a local array would escape to the heap.
+	padding, lanes := x[len(x):n], (*[16]float32)(x[n:n+16])
+	for i := range padding {
+		padding[i] = -math.MaxFloat32
+	}
+	v.max(&x[0], n, lanes)
+	largest := lanes[0]
+	for _, m := range lanes[1:v.lanes] {
+		if m > largest {
+			largest = m
+		}
+	}
+	v.expSum(&x[0], n, largest, lanes)
+	var sum float32
+	for _, s := range lanes[:v.lanes] {
+		sum += s
+	}
+	return sum
+}
+
+func (v *vector) SwiGLU(gate, up []float32) { v.swiGLU(&gate[0], &up[:len(gate)][0], len(gate)) }

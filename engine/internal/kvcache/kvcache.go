@@ -1,0 +1,146 @@
+// Package kvcache keeps the books of the paged KV cache: which sequence holds
+// which blocks, and which blocks hold a prefix worth keeping. The keys and
+// values themselves are the back end's.
+//
+// A block is free, held by one or more tables, or idle: held by none but still
+// in the prefix tree, until its room is needed. A table always holds a whole
+// path from the root, so an idle block has only idle descendants.
+package kvcache
+
+import (
+	"slices"
+
+	"github.com/tmbench/tmbench/engine/eviction"
+	"github.com/tmbench/tmbench/engine/internal/backend"
+)
+
+// Table is a sequence's block table.
+type Table struct {
+	Blocks []backend.Block
+	shared int // how many of the first blocks are in the prefix tree
+}
+
+// Manager hands out the blocks of one pool. It is not safe for concurrent use.
+type Manager struct {
+	pool  backend.Pool
+	reuse bool
+	refs  []int32 // of each block used so far; the rest of the pool is untouched
+	free  []backend.Block
+	tree  *radix
+	idle  eviction.LRU[backend.Block]
+}
+
+// New returns the manager of an empty pool. Without reuse it never shares or
+// keeps a block.
+func New(pool backend.Pool, reuse bool) *Manager {
+	return &Manager{pool: pool, reuse: reuse, tree: newRadix()}
+}
+
+// Available returns the number of blocks that no table holds.
+func (m *Manager) Available() int {
+	return m.pool.Blocks - len(m.refs) + len(m.free) + m.idle.Len()
+}
+
+// Allocate returns a table with room for tokens, and how many of them are in it
+// already. The last token is never among those, since its logits are needed.
+// If there is no room it changes nothing and reports false.
+func (m *Manager) Allocate(tokens []backend.Token) (t Table, cached int, ok bool) {
+	hits := m.tree.match(tokens[:len(tokens)-1], m.pool.BlockTokens)
+	needed := m.pool.BlocksFor(len(tokens))
+	for _, b := range hits {
+		if m.refs[b] > 0 {
+			needed--
+		}
+	}
+	if needed > m.Available() {
+		return Table{}, 0, false
+	}
+	for _, b := range hits {
+		m.hold(b)
+	}
+	t = Table{Blocks: hits, shared: len(hits)}
+	m.Grow(&t, len(tokens))
+	return t, len(hits) * m.pool.BlockTokens, true
+}
+
+// Grow gives t room for that many tokens in all, or changes nothing and
+// reports false.
+func (m *Manager) Grow(t *Table, tokens int) bool {
+	needed := m.pool.BlocksFor(tokens) - len(t.Blocks)
+	if needed > m.Available() {
+		return false
+	}
+	for range needed {
+		b := m.take()
+		m.refs[b] = 1
+		t.Blocks = append(t.Blocks, b)
+	}
+	return true
+}
+
+// Publish offers to other sequences every block that the computed tokens fill.
+// Where another sequence got there first, t switches to that block and frees
+// its own, so the pool never keeps one prefix twice.
+func (m *Manager) Publish(t *Table, computed []backend.Token) {
+	size := m.pool.BlockTokens
+	for ; m.reuse && t.shared < len(computed)/size; t.shared++ {
+		parent, own := root, t.Blocks[t.shared]
+		if t.shared > 0 {
+			parent = t.Blocks[t.shared-1]
+		}
+		tokens := computed[t.shared*size:][:size]
+		if twin, ok := m.tree.child(parent, tokens); ok {
+			m.hold(twin)
+			m.discard(own)
+			t.Blocks[t.shared] = twin
+		} else {
+			m.tree.insert(parent, tokens, own)
+		}
+	}
+}
+
+// Release empties t. Its published blocks stay cached.
+func (m *Manager) Release(t *Table) {
+	for _, b := range slices.Backward(t.Blocks[t.shared:]) {
+		m.discard(b)
+	}
+	firstIdle := t.shared
+	for i, b := range slices.Backward(t.Blocks[:t.shared]) {
+		if m.refs[b]--; m.refs[b] == 0 {
+			firstIdle = i
+		}
+	}
+	m.idle.Release(t.Blocks[firstIdle:t.shared]...)
+	*t = Table{}
+}
+
+func (m *Manager) hold(b backend.Block) {
+	m.refs[b]++
+	m.idle.Pin(b)
+}
+
+// discard frees a block that was never published.
+func (m *Manager) discard(b backend.Block) {
+	m.refs[b] = 0
+	m.free = append(m.free, b)
+}
+
+// take finds an available block. It prefers memory that is touched already, and
+// evicts only from a full pool.
+func (m *Manager) take() backend.Block {
+	if n := len(m.free); n > 0 {
+		b := m.free[n-1]
+		m.free = m.free[:n-1]
+		return b
+	}
+	if len(m.refs) < m.pool.Blocks {
+		m.refs = append(m.refs, 0)
+		return backend.Block(len(m.refs) - 1)
+	}
+	b, ok := m.idle.Evict()
+	if !ok {
+		panic("kvcache: no block is available")
+	}
+	m.tree.remove(b)
+	return b
+}

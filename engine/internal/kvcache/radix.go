@@ -1,0 +1,60 @@
+package kvcache
+
+import (
+	"encoding/binary"
+
+	"github.com/tmbench/tmbench/engine/internal/backend"
+)
+
+// root stands as the parent of every prompt's first block.
+const root backend.Block = -1
+
+// radix is the prefix tree. Its nodes are full blocks, and an edge is labelled
+// with the child's tokens. All edges share one map, whose keys hold the tokens
+// themselves rather than a hash of them, so a hit is never false.
+type radix struct {
+	children map[string]backend.Block
+	edges    map[backend.Block]string // the key that leads to each node
+	key      []byte
+}
+
+func newRadix() *radix {
+	return &radix{children: map[string]backend.Block{}, edges: map[backend.Block]string{}}
+}
+
+func (r *radix) edge(parent backend.Block, tokens []backend.Token) []byte {
+	r.key = binary.LittleEndian.AppendUint32(r.key[:0], uint32(parent))
+	for _, t := range tokens {
+		r.key = binary.AppendUvarint(r.key, uint64(t))
+	}
+	return r.key
+}
+
+func (r *radix) child(parent backend.Block, tokens []backend.Token) (backend.Block, bool) {
+	b, ok := r.children[string(r.edge(parent, tokens))]
+	return b, ok
+}
+
+// match returns the path of the longest prefix of tokens that is in the tree.
+func (r *radix) match(tokens []backend.Token, blockTokens int) []backend.Block {
+	var path []backend.Block
+	for parent := root; len(tokens) >= blockTokens; tokens = tokens[blockTokens:] {
+		b, ok := r.child(parent, tokens[:blockTokens])
+		if !ok {
+			break
+		}
+		path, parent = append(path, b), b
+	}
+	return path
+}
+
+func (r *radix) insert(parent backend.Block, tokens []backend.Token, b backend.Block) {
+	key := string(r.edge(parent, tokens))
+	r.children[key], r.edges[b] = b, key
+}
+
+// remove takes a leaf out of the tree.
+func (r *radix) remove(leaf backend.Block) {
+	delete(r.children, r.edges[leaf])
+	delete(r.edges, leaf)
+}

@@ -1,0 +1,162 @@
+// Package scheduler batches sequences continuously. A step is: plan a batch,
+// run it on the back end, hand out the tokens.
+//
+// Every decoding sequence is in every step, and prompts share a fixed number of
+// tokens a step in order of arrival. So a long prompt slows the others by one
+// chunk's time a token, and never stops them.
+//
+// When blocks run out the youngest sequence gives up its own and waits. The
+// oldest is never preempted for another and fits the pool alone, so some
+// sequence always advances.
+package scheduler
+
+import (
+	"slices"
+
+	"github.com/tmbench/tmbench/engine/internal/backend"
+	"github.com/tmbench/tmbench/engine/internal/kvcache"
+)
+
+// Settings bound the work of a step.
+type Settings struct {
+	Pool         backend.Pool
+	PrefixCache  bool
+	MaxBatch     int // sequences that hold blocks at once
+	PrefillChunk int // prompt tokens in a step
+	EOS          backend.Token
+}
+
+// Scheduler feeds one back end.
+type Scheduler struct {
+	Settings
+	backend backend.Backend
+	cache   *kvcache.Manager
+	inbox   inbox
+
+	waiting []*Sequence // oldest first, and all younger than the running
+	running []*Sequence // oldest first
+	batch   []backend.Segment
+	owners  []*Sequence // of each segment of batch
+}
+
+// New returns a scheduler, which does nothing until Run is called.
+func New(b backend.Backend, s Settings) *Scheduler {
+	return &Scheduler{
+		Settings: s,
+		backend:  b,
+		cache:    kvcache.New(s.Pool, s.PrefixCache),
+		inbox:    inbox{wake: make(chan struct{}, 1)},
+	}
+}
+
+// step reports false when there was nothing to do.
+func (s *Scheduler) step() (worked bool, err error) {
+	s.waiting = s.dropCancelled(append(s.waiting, s.inbox.take()...))
+	s.running = s.dropCancelled(s.running)
+	s.makeRoom()
+	s.plan()
+	if len(s.batch) == 0 {
+		return false, nil
+	}
+	next, err := s.backend.Step(s.batch)
+	if err != nil {
+		return false, err
+	}
+	s.advance(next)
+	return true, nil
+}
+
+func (s *Scheduler) dropCancelled(queue []*Sequence) []*Sequence {
+	return slices.DeleteFunc(queue, func(q *Sequence) bool {
+		if err := q.ctx.Err(); err != nil {
+			s.end(q, err)
+		}
+		return q.ended
+	})
+}
+
+// makeRoom finds a place for each running sequence's newest token.
+func (s *Scheduler) makeRoom() {
+	for i := 0; i < len(s.running); {
+		if q := s.running[i]; s.cache.Grow(&q.table, len(q.tokens)) {
+			i++
+		} else {
+			s.preemptYoungest()
+		}
+	}
+}
+
+// preemptYoungest sends a sequence back to the queue. Whatever of its KV is
+// evicted meanwhile will be computed again.
+func (s *Scheduler) preemptYoungest() {
+	last := len(s.running) - 1
+	q := s.running[last]
+	s.cache.Release(&q.table)
+	q.preempted = true
+	s.running = slices.Delete(s.running, last, last+1)
+	s.waiting = slices.Insert(s.waiting, 0, q)
+}
+
+// plan fills the batch. A sequence is admitted only once it can start, as by
+// then an earlier one may have computed their common prefix.
+func (s *Scheduler) plan() {
+	s.batch, s.owners = s.batch[:0], s.owners[:0]
+	budget := s.PrefillChunk
+	for i := 0; i < len(s.running) || budget > 0 && s.admit(); i++ {
+		q := s.running[i]
+		n := q.pending()
+		if n > 1 {
+			n = min(n, budget)
+			budget -= n
+		}
+		if n > 0 {
+			s.batch, s.owners = append(s.batch, q.segment(n)), append(s.owners, q)
+		}
+	}
+}
+
+// admit starts the oldest waiting sequence, if its whole prompt has room.
+func (s *Scheduler) admit() bool {
+	if len(s.waiting) == 0 || len(s.running) == s.MaxBatch {
+		return false
+	}
+	q := s.waiting[0]
+	table, cached, ok := s.cache.Allocate(q.tokens)
+	if !ok {
+		return false
+	}
+	q.table, q.computed = table, cached
+	if !q.preempted { // finding its own blocks again is no cache hit
+		q.result.Cached = cached
+	}
+	s.waiting = slices.Delete(s.waiting, 0, 1)
+	s.running = append(s.running, q)
+	return true
+}
+
+// advance books the batch as computed, and delivers its tokens.
+func (s *Scheduler) advance(next []backend.Token) {
+	for i, q := range s.owners {
+		q.computed += len(s.batch[i].Tokens)
+		s.cache.Publish(&q.table, q.tokens[:q.computed])
+		if q.pending() > 0 {
+			continue
+		}
+		token := next[0]
+		next = next[1:]
+		if q.result.Stopped = token == s.EOS; !q.result.Stopped {
+			q.tokens = append(q.tokens, token)
+			q.out <- token
+		}
+		if q.result.Stopped || len(q.tokens) == q.maxLen {
+			s.end(q, nil)
+		}
+	}
+	s.running = slices.DeleteFunc(s.running, func(q *Sequence) bool { return q.ended })
+}
+
+func (s *Scheduler) end(q *Sequence, err error) {
+	s.cache.Release(&q.table)
+	q.ended, q.result.Err = true, err
+	close(q.out)
+}
