@@ -44,11 +44,11 @@ func (s *server) readRequest(w http.ResponseWriter, r *http.Request) (*request, 
 	if err == nil {
 		err = json.Unmarshal(body, &req)
 	}
-	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok && wrong.Field != "" {
+	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 		return nil, invalid("%s cannot be a JSON %s", fieldName(wrong), wrong.Value)
 	}
 	if err != nil {
-		return nil, failure(http.StatusBadRequest, "invalid_json", "the body is not a JSON object: %v", err)
+		return nil, failure(http.StatusBadRequest, "invalid_json", "the body is not valid JSON: %v", err)
 	}
 	if req.Model != "" && req.Model != s.Name {
 		return nil, failure(http.StatusNotFound, "model_not_found", "the model %q does not exist; this server has %q", req.Model, s.Name)
@@ -62,9 +62,10 @@ func (s *server) readRequest(w http.ResponseWriter, r *http.Request) (*request, 
 	return &req, nil
 }
 
-// fieldName leaves out the Go name of the embedded struct.
+// fieldName names the place of a wrong value as the client knows it, without
+// the Go name of the embedded struct.
 func fieldName(err *json.UnmarshalTypeError) string {
-	return strings.TrimPrefix(err.Field, "unsupported.")
+	return cmp.Or(strings.TrimPrefix(err.Field, "unsupported."), "the body")
 }
 
 func (r *request) promptText() (string, *apiError) {

@@ -1,0 +1,169 @@
+package cpu
+
+import (
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"go.uber.org/goleak"
+
+	"github.com/tmbench/tmbench/engine/internal/backend"
+	"github.com/tmbench/tmbench/engine/internal/kernels"
+	"github.com/tmbench/tmbench/engine/internal/model"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+func tiny(heads, kvHeads, headDim int) *model.Model {
+	return model.Random(model.Config{
+		Layers: 2, Hidden: 48, Intermediate: 80, Heads: heads, KVHeads: kvHeads, HeadDim: headDim,
+		Vocabulary: 64, RopeTheta: 10000, NormEpsilon: 1e-5,
+	}, 7)
+}
+
+func open(t testing.TB, m *model.Model, s Settings) *Backend {
+	t.Helper()
+	b, err := New(m, s)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() {
+		if err := b.Close(); err != nil {
+			t.Error(err)
+		}
+	})
+	return b
+}
+
+func randomTokens(r *rand.Rand, n int) []backend.Token {
+	tokens := make([]backend.Token, n)
+	for i := range tokens {
+		tokens[i] = backend.Token(r.IntN(128)) // some are past a tiny vocabulary
+	}
+	return tokens
+}
+
+// scattered returns every block of the pool, in random order.
+func scattered(r *rand.Rand, pool backend.Pool) []backend.Block {
+	var table []backend.Block
+	for _, b := range r.Perm(pool.Blocks) {
+		table = append(table, backend.Block(b))
+	}
+	return table
+}
+
+func TestForwardMatchesReference(t *testing.T) {
+	for name, m := range map[string]*model.Model{
+		"builtin": model.Builtin(), "MHA": tiny(2, 2, 32), "GQA": tiny(6, 2, 64), "MQA": tiny(9, 1, 32),
+	} {
+		r := rand.New(rand.NewPCG(1, 2))
+		tokens := randomTokens(r, 37)
+		want := reference(m, tokens)
+		for _, set := range kernels.Available() {
+			t.Run(name+"/"+set.Name(), func(t *testing.T) {
+				pool := backend.Pool{Blocks: 5, BlockTokens: 16}
+				b, table := open(t, m, Settings{pool, 2, set}), scattered(r, pool)
+				for _, chunk := range [][2]int{{0, 1}, {1, 21}, {21, 36}, {36, 37}} {
+					b.forward([]backend.Segment{{Tokens: tokens[chunk[0]:chunk[1]], Position: chunk[0], Table: table, Sampling: &backend.Sampling{}}})
+					var worst float64
+					for i, got := range b.logits.Row(0) {
+						worst = max(worst, math.Abs(float64(got)-want[chunk[1]-1][i]))
+					}
+					// Logits are about 1. Nearly all of the error comes from the few keys
+					// that float32 and float64 round to different bf16 neighbours.
+					if !(worst < 0.02) {
+						t.Errorf("after %d tokens a logit is off by %g", chunk[1], worst)
+					}
+				}
+			})
+		}
+	}
+}
+
+func TestLogitsAreTheSameBitsHoweverComputed(t *testing.T) {
+	const length, sequences = 70, 3
+	m := tiny(4, 2, 32)
+	for _, set := range kernels.Available() {
+		r := rand.New(rand.NewPCG(3, 4))
+		plain := backend.Pool{Blocks: 1, BlockTokens: length}
+		alone := open(t, m, Settings{plain, 1, set})
+		var prompts [][]backend.Token
+		var want [][]float32
+		for i := range sequences {
+			prompts = append(prompts, randomTokens(r, length))
+			alone.forward([]backend.Segment{{Tokens: prompts[i], Table: scattered(r, plain), Sampling: &backend.Sampling{}}})
+			want = append(want, slices.Clone(alone.logits.Row(0)))
+		}
+
+		for _, c := range []struct{ blockTokens, threads, chunk int }{{1, 1, 9}, {5, 2, 1}, {16, 3, 70}, {24, 4, 40}} {
+			t.Run(fmt.Sprintf("%s/%+v", set.Name(), c), func(t *testing.T) {
+				each := ceilDiv(length, c.blockTokens)
+				pool := backend.Pool{Blocks: sequences * each, BlockTokens: c.blockTokens}
+				b, blocks := open(t, m, Settings{pool, c.threads, set}), scattered(r, pool)
+				for done := make([]int, sequences); slices.Min(done) < length; {
+					var batch []backend.Segment
+					var ending []int
+					for i, at := range done {
+						if at == length {
+							continue
+						}
+						done[i] = min(length, at+1+r.IntN(c.chunk))
+						s := backend.Segment{Tokens: prompts[i][at:done[i]], Position: at, Table: blocks[i*each:][:each]}
+						if done[i] == length {
+							s.Sampling, ending = &backend.Sampling{}, append(ending, i)
+						}
+						batch = append(batch, s)
+					}
+					b.forward(batch)
+					for row, i := range ending {
+						if !slices.Equal(b.logits.Row(row), want[i]) {
+							t.Errorf("the logits of sequence %d differ", i)
+						}
+					}
+				}
+			})
+		}
+	}
+}
+
+func TestSampleFollowsTheSoftmax(t *testing.T) {
+	const draws, temperature, eos = 20000, 0.7, 0
+	logits := []float32{9, 1, 0, -1}
+	counts := make([]float64, len(logits))
+	for position := range draws {
+		counts[sample(slices.Clone(logits), &backend.Sampling{Temperature: temperature, Seed: 1, IgnoreEOS: true}, position, eos)]++
+	}
+	total := math.Exp(1/temperature) + 1 + math.Exp(-1/temperature)
+	for i, want := range []float64{0, math.Exp(1/temperature) / total, 1 / total, math.Exp(-1/temperature) / total} {
+		if got := counts[i] / draws; math.Abs(got-want) > 0.01 {
+			t.Errorf("token %d has a share of %.3f, want %.3f", i, got, want)
+		}
+	}
+}
+
+func BenchmarkStep(b *testing.B) {
+	const streams, context = 6, 3000
+	r := rand.New(rand.NewPCG(1, 2))
+	pool := backend.Pool{Blocks: streams * 200, BlockTokens: 16}
+	blocks, tokens := scattered(r, pool), randomTokens(r, context)
+	for _, set := range kernels.Available() {
+		cpu := open(b, model.Builtin(), Settings{pool, 2, set})
+		for i := range cpu.pool.words { // untouched pages would all be one page of zeros
+			cpu.pool.words[i] = r.Uint32()&0x807f807f | 0x3f003f00
+		}
+		var decode []backend.Segment
+		for i := range streams {
+			decode = append(decode, backend.Segment{Tokens: tokens[:1], Position: context, Table: blocks[i*200:], Sampling: &backend.Sampling{}})
+		}
+		prefill := []backend.Segment{{Tokens: tokens[:256], Position: 2000, Table: blocks}}
+		for name, batch := range map[string][]backend.Segment{"decode": decode, "prefill": prefill} {
+			b.Run(set.Name()+"/"+name, func(b *testing.B) {
+				for b.Loop() {
+					cpu.forward(batch)
+				}
+			})
+		}
+	}
+}
