@@ -1,0 +1,79 @@
+// Package workloads decides what is sent: sessions of turns.
+//
+// A generated workload is a pure function of its settings, seed and salt, and
+// of the replies that go back into a history. Sessions are made as they are
+// needed, in any order, and never run out. The package knows nothing of time or
+// HTTP.
+package workloads
+
+import (
+	"time"
+
+	openai "github.com/sashabaranov/go-openai"
+)
+
+// A Workload is an endless series of sessions.
+type Workload interface {
+	// Session returns session k, counted from 0.
+	Session(k int) Session
+}
+
+// A Session is one conversation. Its turns are sent one after another.
+type Session interface {
+	// Turns returns the number of turns, at least 1.
+	Turns() int
+	// Next returns the next turn, given the reply to the one before. The first
+	// call gets the zero Reply.
+	Next(Reply) Turn
+}
+
+// A Turn is one request.
+type Turn struct {
+	Messages     []Message
+	Tools        []openai.Tool
+	OutputTokens int
+	// Pause is the time from the end of the last reply until this turn is ready.
+	Pause time.Duration
+
+	// Segments is the prompt's make-up, from which reuse is accounted. The
+	// first Shared of them may occur in other sessions. The ids of the rest
+	// mean something only within this session.
+	Segments []Segment
+	Shared   int
+	// ReplyID is the id that the reply will have if it goes back unchanged.
+	ReplyID int64
+}
+
+// Tokens returns the planned length of the prompt.
+func (t Turn) Tokens() int {
+	total := 0
+	for _, s := range t.Segments {
+		total += s.Tokens
+	}
+	return total
+}
+
+// A Segment is a stretch of a prompt. Equal ids after equal ids are equal text.
+type Segment struct {
+	ID     int64
+	Tokens int
+}
+
+// A Message is one entry of a chat. Unlike go-openai's, it keeps an empty content.
+type Message struct {
+	Role       string            `json:"role"`
+	Content    string            `json:"content"`
+	ToolCalls  []openai.ToolCall `json:"tool_calls,omitempty"`
+	ToolCallID string            `json:"tool_call_id,omitempty"`
+}
+
+// A Reply is what the server answered.
+type Reply struct {
+	Text      string
+	ToolCalls []openai.ToolCall
+	// Tokens counts Text and ToolCalls, but no reasoning.
+	Tokens int
+	// Reasoned is set when reasoning came first. It is not sent back, so the
+	// server has not seen the rest of the reply in the place where it returns.
+	Reasoned bool
+}
