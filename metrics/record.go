@@ -1,0 +1,109 @@
+// Package metrics holds what a run measured and the figures made from it.
+//
+// A Record is the only link between measuring and reporting. Records go to a run
+// folder as requests end, and every Summary is computed from that folder, so a
+// stored run always reports the figures that it reported when it ran.
+package metrics
+
+import (
+	"time"
+)
+
+// An Outcome is how a request ended. Only OK requests enter a percentile.
+type Outcome string
+
+// The outcomes.
+const (
+	OK        Outcome = "ok"
+	Failed    Outcome = "failed"
+	Cancelled Outcome = "cancelled" // by the client, on purpose
+	Dropped   Outcome = "dropped"   // an arrival that the client had no room for
+)
+
+// A Record is one request: a line of requests.jsonl.
+type Record struct {
+	// Seq numbers requests from 0 in the order in which they left.
+	Seq     int64 `json:"seq"`
+	Session int   `json:"session"`
+	Turn    int   `json:"turn"`
+	// Last marks a session's final request.
+	Last bool `json:"last,omitzero"`
+	// Stage, URL and Model are indexes into the run's Groups.
+	Stage int `json:"stage,omitzero"`
+	URL   int `json:"url,omitzero"`
+	Model int `json:"model,omitzero"`
+
+	Outcome Outcome `json:"outcome"`
+	// Error is the kind of a failure, and Message what the server or the system said.
+	Error   string `json:"error,omitzero"`
+	Message string `json:"message,omitzero"`
+
+	// Sent is when the first byte was written, in microseconds since 1970.
+	Sent int64 `json:"sent_unix_us"`
+	// Lag is how late the client itself was.
+	Lag time.Duration `json:"lag_ns"`
+	// Wait is the time an arrival waited for a slot. TTFT and E2E include it.
+	Wait time.Duration `json:"wait_ns,omitzero"`
+	// Connect is the time to open the connection, on its first measured request.
+	Connect time.Duration `json:"connect_ns,omitzero"`
+	TTFT    time.Duration `json:"ttft_ns,omitzero"`
+	E2E     time.Duration `json:"e2e_ns,omitzero"`
+
+	// Chunks counts the chunks that carried tokens. ChunksEachSecond splits them
+	// by the run's clock, starting at second FirstSecond.
+	Chunks           int           `json:"chunks,omitzero"`
+	FirstSecond      int           `json:"first_second,omitzero"`
+	ChunksEachSecond []int         `json:"chunks_each_second,omitzero"`
+	MinGap           time.Duration `json:"min_gap_ns,omitzero"`
+	MaxGap           time.Duration `json:"max_gap_ns,omitzero"`
+	// Gaps are the times between chunks. They are stored in histograms.hlog only.
+	Gaps []time.Duration `json:"-"`
+
+	Input  int `json:"input_tokens,omitzero"`
+	Output int `json:"output_tokens,omitzero"`
+	// Cached is nil when the reply did not say.
+	Cached *int `json:"cached_tokens,omitzero"`
+	// Hidden output tokens are reasoning that was counted but never streamed.
+	Hidden int `json:"hidden_tokens,omitzero"`
+	// Asked is the output cap.
+	Asked int `json:"asked_tokens,omitzero"`
+	// ClientCount is set when the server gave no usage, and the counts are estimates.
+	ClientCount bool `json:"client_count,omitzero"`
+
+	// Segments is the prompt's make-up, as (id, planned tokens). The first Shared
+	// may occur in other sessions; the ids of the rest are private to this one.
+	// ReplyID is the reply's id, should it go back unchanged.
+	Segments [][2]int64 `json:"segments,omitzero"`
+	Shared   int        `json:"shared,omitzero"`
+	ReplyID  int64      `json:"reply_id,omitzero"`
+}
+
+// tpot is undefined for a reply of one token, and cannot be seen in one that
+// came as one chunk. Hidden tokens were made before the first that was seen.
+func (r *Record) tpot() (time.Duration, bool) {
+	seen := r.Output - r.Hidden
+	if seen < 2 || r.Chunks < 2 {
+		return 0, false
+	}
+	return (r.E2E - r.TTFT) / time.Duration(seen-1), true
+}
+
+// lastToken is in the unit of Sent.
+func (r *Record) lastToken() int64 { return r.Sent + (r.E2E - r.Wait).Microseconds() }
+
+// cached takes an absent count as 0, which is right once any reply has had one.
+// A count past the prompt's length is cut to it, and warned of.
+func (r *Record) cached() int {
+	if r.Cached == nil {
+		return 0
+	}
+	return min(*r.Cached, r.Input)
+}
+
+func (r *Record) planned() int64 {
+	var total int64
+	for _, s := range r.Segments {
+		total += s[1]
+	}
+	return total
+}

@@ -1,0 +1,231 @@
+package metrics
+
+import (
+	"math"
+	"time"
+)
+
+// maxGroups bounds the breakdown, whose histograms take 600 KB a group.
+const maxGroups = 64
+
+// A part is the figures that are kept for a whole run and for each group of it.
+type part struct {
+	requests   Requests
+	ttft, tpot histogram
+	// input and cached cover the requests that the server counted.
+	input, cached int64
+	// evidence is set once a reply has a count of cached tokens.
+	evidence bool
+}
+
+func (p *part) add(r *Record) {
+	p.requests.add(r.Outcome)
+	if r.Outcome != OK {
+		return
+	}
+	p.ttft.addTime(r.TTFT)
+	if tpot, ok := r.tpot(); ok {
+		p.tpot.addTime(tpot)
+	}
+	if !r.ClientCount {
+		p.input += int64(r.Input)
+		p.cached += int64(r.cached())
+		p.evidence = p.evidence || r.Cached != nil
+	}
+}
+
+// A tally turns records, in the order they were sent, into a Summary.
+type tally struct {
+	info *RunInfo
+	part
+	groups map[string][]part
+
+	errors   map[string]int64
+	messages map[string]string
+
+	itl, e2e, connect, lag, hitRate, speed histogram
+	firstSend, lastToken                   int64
+	eachSecond                             []float64
+
+	allInput, output, requestsHit int64
+	reuse                         *reuse
+	ideal, allIdeal               int64
+
+	slo              []Limit
+	good, goodTokens int64
+
+	oddities
+}
+
+func newTally(info *RunInfo) (*tally, error) {
+	t := &tally{
+		info: info, groups: map[string][]part{}, errors: map[string]int64{}, messages: map[string]string{},
+		firstSend: math.MaxInt64, reuse: newReuse(),
+	}
+	t.evidence = info.Endpoint.ReportsCached
+	for by, names := range info.Groups {
+		if len(names) > 1 && len(names) <= maxGroups {
+			t.groups[by] = make([]part, len(names))
+		}
+	}
+	for _, expr := range info.SLO {
+		limit, err := ParseSLO(expr)
+		if err != nil {
+			return nil, err
+		}
+		t.slo = append(t.slo, limit)
+	}
+	return t, nil
+}
+
+var groupings = []struct {
+	by    string
+	index func(*Record) int
+}{
+	{"stage", func(r *Record) int { return r.Stage }},
+	{"url", func(r *Record) int { return r.URL }},
+	{"model", func(r *Record) int { return r.Model }},
+}
+
+func (t *tally) add(r *Record) {
+	t.part.add(r)
+	for _, g := range groupings {
+		if parts, i := t.groups[g.by], g.index(r); i >= 0 && i < len(parts) {
+			parts[i].add(r)
+		}
+	}
+	if r.Outcome == Dropped {
+		return
+	}
+	t.firstSend = min(t.firstSend, r.Sent)
+	ideal := t.reuse.ideal(r)
+	switch r.Outcome {
+	case Failed:
+		if t.errors[r.Error]++; t.errors[r.Error] == 1 {
+			t.messages[r.Error] = r.Message
+		}
+	case OK:
+		t.addTimes(r)
+		t.addTokens(r, ideal)
+		t.oddities.add(r)
+		if meets(r, t.slo) {
+			t.good++
+			t.goodTokens += int64(r.Output)
+		}
+	}
+}
+
+func (t *tally) addTimes(r *Record) {
+	t.lastToken = max(t.lastToken, r.lastToken())
+	t.e2e.addTime(r.E2E)
+	t.lag.addTime(r.Lag)
+	if r.Connect > 0 {
+		t.connect.addTime(r.Connect)
+	}
+	if r.Chunks > 1 {
+		t.itl.addExact(int64(r.Chunks-1), milliseconds(r.E2E-r.TTFT), milliseconds(r.MinGap), milliseconds(r.MaxGap))
+	}
+	if r.E2E > 0 {
+		t.speed.add(float64(r.Output) / r.E2E.Seconds())
+	}
+}
+
+func (t *tally) addTokens(r *Record, ideal int64) {
+	t.allInput += int64(r.Input)
+	t.allIdeal += ideal
+	t.output += int64(r.Output)
+	if !r.ClientCount && r.Input > 0 {
+		t.ideal += ideal
+		t.hitRate.add(float64(r.cached()) / float64(r.Input))
+		if r.cached() > 0 {
+			t.requestsHit++
+		}
+	}
+	// A chunk does not say how many tokens it has, so they are spread evenly.
+	if missing := r.FirstSecond + len(r.ChunksEachSecond) - len(t.eachSecond); missing > 0 {
+		t.eachSecond = append(t.eachSecond, make([]float64, missing)...)
+	}
+	for i, chunks := range r.ChunksEachSecond {
+		t.eachSecond[r.FirstSecond+i] += float64(chunks*r.Output) / float64(r.Chunks)
+	}
+}
+
+// wholeSeconds returns the output tokens of each second from that of the first
+// send, leaving out the part second at the end.
+func (t *tally) wholeSeconds() []float64 {
+	second := func(us int64) int {
+		return max(0, min(int(time.UnixMicro(us).Sub(t.info.Started)/time.Second), len(t.eachSecond)))
+	}
+	if t.requests.OK == 0 {
+		return nil
+	}
+	last := second(t.lastToken)
+	return t.eachSecond[min(second(t.firstSend), last):last]
+}
+
+func (t *tally) summary() *Summary {
+	s := &Summary{
+		Format: formatVersion, Kind: "run", ToolVersion: t.info.ToolVersion, Label: t.info.Label,
+		Started: t.info.Started, Settings: t.info.Settings, Endpoint: t.info.Endpoint,
+		Requests: t.requests, Errors: t.errors, ErrorMessages: t.messages,
+		Tokens: Tokens{Input: t.allInput, Output: t.output, Source: "server"},
+		TTFT:   t.ttft.dist(), TPOT: t.tpot.dist(), ITL: t.itl.dist(), E2E: t.e2e.dist(),
+		Connect: t.connect.dist(), SendLag: t.lag.dist(),
+		Cache: Cache{Source: "none", IdealHitRate: ratio(t.allIdeal, t.allInput)},
+	}
+	if t.clientCounted > 0 {
+		s.Tokens.Source = "client"
+	}
+	if t.evidence && t.input > 0 {
+		cached := t.cached
+		s.Tokens.Cached = &cached
+		s.Cache = Cache{
+			Source: "usage", HitRate: ratio(t.cached, t.input), IdealHitRate: ratio(t.ideal, t.input),
+			RequestHitRate: ratio(t.requestsHit, t.hitRate.count), PerRequest: t.hitRate.dist(),
+		}
+	}
+	t.addThroughput(s)
+	t.addGroups(s)
+	s.InvalidReasons = invalidReasons(s, t.info.End)
+	s.Valid = len(s.InvalidReasons) == 0
+	s.Warnings = t.warnings(s)
+	return s
+}
+
+func (t *tally) addThroughput(s *Summary) {
+	if t.requests.OK > 0 {
+		s.Duration = float64(t.lastToken-t.firstSend) / 1e6
+	}
+	perSecond := func(n int64) float64 {
+		if s.Duration <= 0 {
+			return 0
+		}
+		return float64(n) / s.Duration
+	}
+	var seconds histogram
+	for _, tokens := range t.wholeSeconds() {
+		seconds.add(tokens)
+	}
+	s.Throughput = Throughput{
+		Requests: perSecond(t.requests.OK), InputTokens: perSecond(t.allInput), OutputTokens: perSecond(t.output),
+		EachSecond: seconds.dist(), PerRequest: t.speed.dist(),
+	}
+	if share := ratio(t.good, t.requests.Total-t.requests.Cancelled); share != nil && len(t.slo) > 0 {
+		s.Goodput = &Goodput{
+			SLO: t.info.SLO, Met: t.good, Share: *share,
+			Requests: perSecond(t.good), OutputTokens: perSecond(t.goodTokens),
+		}
+	}
+}
+
+func (t *tally) addGroups(s *Summary) {
+	for _, g := range groupings {
+		for i, p := range t.groups[g.by] {
+			group := Group{By: g.by, Name: t.info.Groups[g.by][i], Requests: p.requests, TTFT: p.ttft.dist(), TPOT: p.tpot.dist()}
+			if t.evidence {
+				group.HitRate = ratio(p.cached, p.input)
+			}
+			s.Groups = append(s.Groups, group)
+		}
+	}
+}

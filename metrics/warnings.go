@@ -1,0 +1,89 @@
+package metrics
+
+import (
+	"fmt"
+	"math"
+	"slices"
+)
+
+// oddities counts the successful requests that were not as asked.
+type oddities struct {
+	short, long, oneChunk, clientCounted, overCached, hidden int64
+	asked                                                    int64
+	// planned and misplanned are prompt tokens, the second as distances from the plan.
+	planned, misplanned int64
+}
+
+func (o *oddities) add(r *Record) {
+	count := func(n *int64, odd bool) {
+		if odd {
+			*n++
+		}
+	}
+	count(&o.short, r.Output < r.Asked)
+	count(&o.long, r.Asked > 0 && r.Output > r.Asked+1)
+	count(&o.oneChunk, r.Chunks == 1 && r.Output-r.Hidden > 1)
+	count(&o.clientCounted, r.ClientCount)
+	count(&o.overCached, r.Cached != nil && *r.Cached > r.Input)
+	count(&o.hidden, r.Hidden > 0)
+	o.asked += int64(r.Asked)
+	if planned := r.planned(); planned > 0 && !r.ClientCount {
+		o.planned += planned
+		o.misplanned += int64(math.Abs(float64(int64(r.Input) - planned)))
+	}
+}
+
+var cacheReportFlags = map[string]string{
+	"vllm":   "start vLLM with --enable-prompt-tokens-details",
+	"sglang": "start SGLang with --enable-cache-report",
+}
+
+func (t *tally) warnings(s *Summary) []Warning {
+	warnings := append([]Warning{}, t.info.Warnings...)
+	warn := func(when bool, code, format string, args ...any) {
+		known := slices.ContainsFunc(warnings, func(w Warning) bool { return w.Code == code })
+		if when && !known {
+			warnings = append(warnings, Warning{code, fmt.Sprintf(format, args...)})
+		}
+	}
+	ok := s.Requests.OK
+	if ok == 0 {
+		return warnings
+	}
+	warn(s.Requests.Failed > 0, "failures",
+		"%d of %d requests failed, and are left out of every percentile", s.Requests.Failed, s.Requests.Total)
+
+	fix, known := cacheReportFlags[s.Endpoint.Server]
+	if !known {
+		fix = "vLLM needs --enable-prompt-tokens-details, and SGLang --enable-cache-report"
+	}
+	warn(s.Cache.HitRate == nil, "no_cached_tokens", "no reply said how many tokens were cached, so the hit rate is unknown: %s", fix)
+	warn(t.clientCounted > 0, "client_counts",
+		"%d of %d replies had no usage: their token counts, and the TPOT and throughput that rest on them, are the client's estimates",
+		t.clientCounted, ok)
+	warn(t.short > 0, "short_replies",
+		"%d of %d replies ran short: %.1f tokens on average, where %.1f were asked for; a server that takes ignore_eos fills them",
+		t.short, ok, float64(t.output)/float64(ok), float64(t.asked)/float64(ok))
+	warn(t.long > 0, "cap_ignored", "%d of %d replies ran past --output-tokens: the server does not obey the cap", t.long, ok)
+	warn(t.oneChunk > 0, "not_streamed",
+		"%d of %d replies came in one piece: their TTFT is the time to the whole reply, and they have no TPOT; the server ignores stream, or a proxy buffers it",
+		t.oneChunk, ok)
+	warn(t.hidden > 0, "hidden_reasoning",
+		"%d of %d replies had reasoning that was not streamed: its time is in TTFT, and its tokens are left out of TPOT", t.hidden, ok)
+	warn(t.overCached > 0, "cached_over_input",
+		"%d of %d replies had more cached tokens than prompt tokens: the server may leave cached tokens out of its prompt count, and the hit rate is then too high",
+		t.overCached, ok)
+	if off := ratio(t.misplanned, t.planned); off != nil {
+		warn(*off > 0.02, "prompt_length",
+			"the server's counts are %.1f%% from the planned prompt lengths, on average; it may cut prompts to its context window", *off*100)
+	}
+	if c := s.Connect; c != nil {
+		warn(c.P50 > 2 && c.P50 > s.TTFT.P50/10, "connect_time",
+			"opening a connection takes %.1f ms at p50, which TTFT leaves out; a caller without an open connection waits that much longer", c.P50)
+	}
+	if end := t.info.End; end != nil && end.Stopped == "" {
+		warn(end.PeakInFlight < end.Concurrency, "concurrency_not_reached",
+			"at most %d requests were in flight, not %d: raise --requests or --sessions, or shorten --think-time", end.PeakInFlight, end.Concurrency)
+	}
+	return warnings
+}
