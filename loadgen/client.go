@@ -1,0 +1,150 @@
+// Package loadgen decides when requests are sent, sends them, and records what
+// came back.
+//
+// Connect checks an endpoint and learns its dialect, Prepare fits a workload to
+// it, and Run measures. Only Run sends load. Its requests are never retried: one
+// that fails is a record like any other, not a Go error.
+package loadgen
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"sync/atomic"
+
+	"github.com/tmbench/tmbench/loadgen/internal/secret"
+	"github.com/tmbench/tmbench/loadgen/internal/wire"
+	"github.com/tmbench/tmbench/metrics"
+)
+
+// A Client talks to one endpoint, for one run at a time.
+type Client struct {
+	endpoint Endpoint
+	targets  []*target
+	secrets  secret.Set
+	dialect  dialect
+
+	facts       metrics.Endpoint
+	hasUsage    bool
+	warnings    []metrics.Warning
+	kernelTimes atomic.Bool
+}
+
+// Connect runs the preflight: a few small requests that check the URL, key and
+// model, and find out which fields the server takes. It retries passing faults.
+func Connect(ctx context.Context, e Endpoint) (*Client, error) {
+	c, err := newClient(e)
+	if err != nil {
+		return nil, err
+	}
+	if err := c.preflight(ctx); err != nil {
+		c.Close()
+		return nil, err
+	}
+	return c, nil
+}
+
+// Validate returns a SettingsError for the first setting that cannot work.
+func (e Endpoint) Validate() error {
+	_, err := newClient(e)
+	return err
+}
+
+func newClient(e Endpoint) (*Client, error) {
+	if err := e.fillDefaults(); err != nil {
+		return nil, err
+	}
+	c := &Client{endpoint: e}
+	c.secrets.Add(e.APIKey)
+	header, err := e.header(&c.secrets)
+	if err != nil {
+		return nil, err
+	}
+	options, err := e.wireOptions()
+	if err != nil {
+		return nil, err
+	}
+	if c.dialect.extra, err = e.extraFields(&c.secrets); err != nil {
+		return nil, err
+	}
+	if slices.Contains(e.Models, "") {
+		return nil, settingsErrorf("--model is empty; leave the flag out to use the server's first model")
+	}
+	api := e.API
+	for _, raw := range e.URLs {
+		t, user, err := parseTarget(raw, &c.secrets)
+		if err != nil {
+			return nil, err
+		}
+		if api == "" {
+			api = t.api
+		}
+		if t.api != "" && t.api != api {
+			return nil, settingsErrorf("--url %s is the %s route, but the API is %s", t.name, t.api, api)
+		}
+		t.authorize(header, user, e.APIKey, &c.secrets)
+		t.pool = wire.NewPool(t.base, options)
+		c.targets = append(c.targets, t)
+	}
+	c.dialect.completions = api == apiCompletions
+	return c, nil
+}
+
+// Close closes the client's connections.
+func (c *Client) Close() {
+	for _, t := range c.targets {
+		t.pool.Close()
+	}
+}
+
+// Facts returns what the preflight learned of the server.
+func (c *Client) Facts() metrics.Endpoint { return c.facts }
+
+const maxMessageRunes = 300
+
+// clean makes a server's text fit to store and show: short, on one line, and
+// without secrets.
+func (c *Client) clean(text string) string {
+	// Enough is scrubbed that the cut cannot leave the start of a secret.
+	runes := []rune(metrics.Printable(c.secrets.Scrub(text[:min(len(text), 16*maxMessageRunes)])))
+	if len(runes) > maxMessageRunes {
+		return string(runes[:maxMessageRunes]) + "..."
+	}
+	return string(runes)
+}
+
+func (c *Client) warn(code, format string, args ...any) {
+	c.warnings = append(c.warnings, metrics.Warning{Code: code, Message: fmt.Sprintf(format, args...)})
+}
+
+func (c *Client) urlNames() (names []string) {
+	for _, t := range c.targets {
+		names = append(names, c.secrets.Scrub(t.name))
+	}
+	return names
+}
+
+func (c *Client) modelNames() (names []string) {
+	for _, m := range c.endpoint.Models {
+		names = append(names, c.clean(m))
+	}
+	return names
+}
+
+// describe adds the endpoint's part of a run's settings.
+func (c *Client) describe(s metrics.Settings) {
+	s["url"], s["model"] = strings.Join(c.urlNames(), ","), strings.Join(c.modelNames(), ",")
+	s["api"], s["timeout"] = c.dialect.api(), c.endpoint.Timeout.String()
+	if c.endpoint.Spread {
+		s["spread"] = true
+	}
+	if c.endpoint.SessionHeader != "" {
+		s["session_header"] = c.endpoint.SessionHeader
+	}
+	if len(c.dialect.extra) > 0 {
+		extra, _ := json.Marshal(c.dialect.extra) // it was parsed from JSON
+		s["extra_body"] = c.secrets.Scrub(string(extra))
+	}
+}

@@ -1,0 +1,109 @@
+package loadgen
+
+import (
+	"bytes"
+	"encoding/json"
+	"maps"
+	"slices"
+	"strings"
+
+	openai "github.com/sashabaranov/go-openai"
+
+	"github.com/tmbench/tmbench/workloads"
+)
+
+// A dialect is the form of request that a server takes.
+type dialect struct {
+	completions bool
+	// capField is the name that the output cap goes by.
+	capField string
+	// optional holds those of optionalFields that the server takes, and extra the user's.
+	optional, extra map[string]json.RawMessage
+	// noSystem puts the system prompt into the first user message.
+	noSystem bool
+	// toolChoiceNone is for a server that takes tools only if it need not parse calls.
+	toolChoiceNone bool
+}
+
+var capFields = []string{"max_tokens", "max_completion_tokens"}
+
+// optionalFields make a run exact where they are taken, and get a 400 elsewhere.
+var optionalFields = []struct{ name, value, without string }{
+	{"stream_options", `{"include_usage":true}`, "it may then send no usage"},
+	{"temperature", `0`, "replies may then differ from run to run"},
+	{"ignore_eos", `true`, "replies may then run short"},
+}
+
+func (d dialect) api() string {
+	if d.completions {
+		return apiCompletions
+	}
+	return apiChat
+}
+
+// with returns d with one more optional field.
+func (d dialect) with(name, value string) dialect {
+	optional := map[string]json.RawMessage{name: json.RawMessage(value)}
+	maps.Copy(optional, d.optional)
+	d.optional = optional
+	return d
+}
+
+// encode returns the body of a request. It is built from a map because
+// go-openai's request types drop a temperature of 0 and have no room for extras.
+func (d dialect) encode(model string, t workloads.Turn) []byte {
+	fields := map[string]any{"model": model, "stream": true, d.capField: t.OutputTokens}
+	switch {
+	case d.completions:
+		fields["prompt"] = flatten(t.Messages)
+	case d.noSystem:
+		fields["messages"] = foldSystem(t.Messages)
+	default:
+		fields["messages"] = t.Messages
+	}
+	if len(t.Tools) > 0 && !d.completions {
+		if fields["tools"] = t.Tools; d.toolChoiceNone {
+			fields["tool_choice"] = "none"
+		}
+	}
+	for name, value := range d.optional {
+		fields[name] = value
+	}
+	for name, value := range d.extra {
+		if fields[name] = value; string(value) == "null" {
+			delete(fields, name)
+		}
+	}
+	var body bytes.Buffer
+	encoder := json.NewEncoder(&body)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(fields) // strings, numbers and JSON that has been parsed
+	return body.Bytes()
+}
+
+// flatten writes a chat as one prompt. A reply follows its cue with nothing in
+// between, so that each turn's prompt and reply are a prefix of the next prompt.
+func flatten(messages []workloads.Message) string {
+	const cue = "\n\nAssistant:"
+	var b strings.Builder
+	for i, m := range messages {
+		switch {
+		case m.Role == openai.ChatMessageRoleAssistant:
+			b.WriteString(cue)
+		case i > 0:
+			b.WriteString("\n\nUser: ")
+		}
+		b.WriteString(m.Content)
+	}
+	b.WriteString(cue)
+	return b.String()
+}
+
+func foldSystem(messages []workloads.Message) []workloads.Message {
+	if len(messages) < 2 || messages[0].Role != openai.ChatMessageRoleSystem {
+		return messages
+	}
+	folded := slices.Clone(messages[1:])
+	folded[0].Content = messages[0].Content + "\n\n" + folded[0].Content
+	return folded
+}

@@ -1,0 +1,188 @@
+package loadgen
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/json"
+	"fmt"
+	"net"
+	"net/http"
+	"os"
+	"strings"
+	"time"
+
+	"golang.org/x/net/http/httpguts"
+
+	"github.com/tmbench/tmbench/loadgen/internal/secret"
+	"github.com/tmbench/tmbench/loadgen/internal/wire"
+	"github.com/tmbench/tmbench/metrics"
+)
+
+// The defaults of an Endpoint's time limits.
+const (
+	DefaultTimeout      = 5 * time.Minute
+	DefaultStallTimeout = time.Minute
+	DefaultGiveUp       = 10 * time.Second
+)
+
+// An Endpoint says where requests go, and how. Only URLs is required.
+type Endpoint struct {
+	// URLs may end in nothing, /v1 or the full route. Each session stays on one,
+	// unless Spread sends each turn to the next.
+	URLs   []string
+	Spread bool
+	// Models are shared out among sessions. The default is the server's first.
+	Models []string
+	// API is "chat" or "completions". The default is the URL's route, or chat.
+	API string
+
+	APIKey string
+	// Headers have the form "Name: value".
+	Headers []string
+	// ExtraBody is a JSON object whose members go into every request. One that
+	// is null removes that field.
+	ExtraBody string
+	// SessionHeader names a header that carries an id for each session.
+	SessionHeader string
+
+	// CAFile holds PEM certificates to trust beside the system's.
+	CAFile   string
+	Insecure bool
+	// HTTPVersion is "1.1", "2", or "auto" for HTTP/2 where TLS offers it.
+	HTTPVersion string
+
+	// Timeout limits a request, and StallTimeout the gap between its tokens.
+	Timeout, StallTimeout time.Duration
+	// GiveUp ends a run when no connection has opened for this long.
+	GiveUp time.Duration
+	// Wait is how long the preflight waits for a server that is starting.
+	Wait time.Duration
+
+	dial func(ctx context.Context, network, address string) (net.Conn, error)
+}
+
+// A SettingsError is a mistake in what was asked for, not a fault of the server.
+type SettingsError struct{ error }
+
+func (e SettingsError) Unwrap() error { return e.error }
+
+func settingsErrorf(format string, args ...any) error {
+	return SettingsError{fmt.Errorf(format, args...)}
+}
+
+func (e *Endpoint) fillDefaults() error {
+	for flag, d := range map[string]time.Duration{"timeout": e.Timeout, "stall-timeout": e.StallTimeout, "give-up": e.GiveUp, "wait": e.Wait} {
+		if d < 0 {
+			return settingsErrorf("--%s %v: a time cannot be below 0", flag, d)
+		}
+	}
+	e.Timeout = cmp.Or(e.Timeout, DefaultTimeout)
+	e.StallTimeout = cmp.Or(e.StallTimeout, DefaultStallTimeout)
+	e.GiveUp = cmp.Or(e.GiveUp, DefaultGiveUp)
+	// A key read from a file brings its line end along.
+	e.APIKey = strings.TrimSpace(e.APIKey)
+	switch {
+	case len(e.URLs) == 0:
+		return settingsErrorf("no URL was given")
+	case e.API != "" && e.API != apiChat && e.API != apiCompletions:
+		return settingsErrorf("--api %q: want chat or completions", e.API)
+	case !httpguts.ValidHeaderFieldValue(e.APIKey):
+		return settingsErrorf("the API key holds a line break or a control character")
+	case e.SessionHeader != "" && !httpguts.ValidHeaderFieldName(e.SessionHeader):
+		return settingsErrorf("--session-header takes only the name of a header, such as X-Session-Id")
+	}
+	return nil
+}
+
+// header returns the user's headers. Its errors never quote one: the value may
+// be a secret, and so may what was meant as the name.
+func (e *Endpoint) header(secrets *secret.Set) (http.Header, error) {
+	h := http.Header{}
+	for i, line := range e.Headers {
+		cut := strings.IndexAny(line, ":=")
+		if cut < 0 {
+			return nil, settingsErrorf("--header number %d has no colon: want 'Name: value'", i+1)
+		}
+		name, value := strings.TrimSpace(line[:cut]), strings.TrimSpace(line[cut+1:])
+		if !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(value) {
+			return nil, settingsErrorf("--header number %d has a character that a header cannot hold: want 'Name: value'", i+1)
+		}
+		h.Add(name, value)
+		// A name cannot be trusted to tell, so any long value counts as a secret.
+		for word := range strings.FieldsSeq(strings.NewReplacer(";", " ", "=", " ").Replace(value)) {
+			if secret.Name(name) && word != "Bearer" && word != "Basic" || len(word) >= 8 {
+				secrets.Add(word)
+			}
+		}
+	}
+	for name, value := range map[string]string{
+		"Content-Type": "application/json", "Accept": "text/event-stream, application/json", "User-Agent": "tmbench/" + metrics.ToolVersion(),
+	} {
+		if h.Get(name) == "" {
+			h.Set(name, value)
+		}
+	}
+	return h, nil
+}
+
+// ownFields cannot be overridden without changing what is measured.
+var ownFields = map[string]string{
+	"model": "use --model", "messages": "the workload writes it", "prompt": "the workload writes it",
+	"stream": "every request is streamed", "n": "a request has one reply",
+	"max_tokens": "use --output-tokens", "max_completion_tokens": "use --output-tokens",
+}
+
+func (e *Endpoint) extraFields(secrets *secret.Set) (fields map[string]json.RawMessage, err error) {
+	if strings.TrimSpace(e.ExtraBody) == "" {
+		return nil, nil
+	}
+	if err := json.Unmarshal([]byte(e.ExtraBody), &fields); err != nil {
+		return nil, settingsErrorf(`--extra-body is not a JSON object, such as '{"top_k":1}': %w`, err)
+	}
+	for name, value := range fields {
+		if instead, own := ownFields[name]; own {
+			return nil, settingsErrorf("--extra-body cannot set %s: %s", name, instead)
+		}
+		var text string
+		if secret.Name(name) && json.Unmarshal(value, &text) == nil {
+			secrets.Add(text)
+		}
+		var compact bytes.Buffer
+		_ = json.Compact(&compact, value) // it has just been parsed
+		fields[name] = compact.Bytes()
+	}
+	return fields, nil
+}
+
+func (e *Endpoint) wireOptions() (wire.Options, error) {
+	o := wire.Options{TLS: &tls.Config{InsecureSkipVerify: e.Insecure}, Protocols: new(http.Protocols), Dial: e.dial}
+	switch e.HTTPVersion {
+	case "", "auto":
+		o.Protocols.SetHTTP1(true)
+		o.Protocols.SetHTTP2(true)
+	case "1.1", "1":
+		o.Protocols.SetHTTP1(true)
+	case "2":
+		o.Protocols.SetHTTP2(true)
+		o.Protocols.SetUnencryptedHTTP2(true)
+	default:
+		return o, settingsErrorf("--http-version %q: want auto, 1.1 or 2", e.HTTPVersion)
+	}
+	if e.CAFile == "" {
+		return o, nil
+	}
+	pem, err := os.ReadFile(e.CAFile)
+	if err != nil {
+		return o, settingsErrorf("--ca-file: %w", err)
+	}
+	if o.TLS.RootCAs, err = x509.SystemCertPool(); err != nil {
+		o.TLS.RootCAs = x509.NewCertPool()
+	}
+	if !o.TLS.RootCAs.AppendCertsFromPEM(bytes.TrimPrefix(pem, []byte("\uFEFF"))) {
+		return o, settingsErrorf("--ca-file: %s holds no PEM certificate", e.CAFile)
+	}
+	return o, nil
+}

@@ -1,0 +1,175 @@
+// Package reply decodes the body of a chat or completions response, in any of the
+// dialects in use, and decides whether it was a success.
+//
+// It has no clock. Write reports how many chunks with tokens the bytes completed,
+// and the caller gives those the time at which the bytes arrived.
+package reply
+
+import (
+	"bytes"
+	"errors"
+	"strings"
+
+	"github.com/tmbench/tmbench/loadgen/internal/sse"
+)
+
+const (
+	maxReplyBytes = 4 << 20   // of text, reasoning and tool calls
+	maxBodyBytes  = 256 << 20 // a million chunks, with their framing
+	maxPageBytes  = 4 << 10   // enough to hold a page's title
+)
+
+type form int
+
+const (
+	unknown form = iota
+	events
+	document // JSON, from a server that ignores "stream"
+	page
+)
+
+// A Decoder decodes one body. Its zero value is ready.
+type Decoder struct {
+	form      form
+	events    sse.Parser
+	buffer    []byte // of a body that is not a stream
+	bodyBytes int
+	whole     bool
+	mould     mould
+
+	chunks                    int
+	text                      []byte // JSON string bodies
+	calls                     []call
+	reasoningBytes, callBytes int
+	usage, timings            *Usage
+	finished, done            bool
+}
+
+// Finished reports whether a finish reason has arrived.
+func (d *Decoder) Finished() bool { return d.finished }
+
+// Done reports whether [DONE] has arrived. What follows it is ignored.
+func (d *Decoder) Done() bool { return d.done }
+
+var errDone = errors.New("done")
+
+// Write takes the next bytes, and returns how many chunks with tokens they completed.
+func (d *Decoder) Write(b []byte) (int, *Fault) {
+	if d.done {
+		return 0, nil
+	}
+	if d.bodyBytes += len(b); d.bodyBytes > maxBodyBytes {
+		return 0, Faultf(KindTooLarge, "the body is over the limit of %d MB", maxBodyBytes>>20)
+	}
+	if d.form == unknown {
+		d.sniff(b)
+	}
+	switch d.form {
+	case document:
+		if d.buffer = append(d.buffer, b...); len(d.buffer) > maxReplyBytes {
+			return 0, replyTooLarge()
+		}
+		return 0, nil
+	case page:
+		if d.buffer = append(d.buffer, b...); len(d.buffer) > maxPageBytes {
+			return d.Close()
+		}
+		return 0, nil
+	}
+	before := d.chunks
+	err := d.events.Feed(b, d.event)
+	if fault, ok := errors.AsType[*Fault](err); ok {
+		return d.chunks - before, fault
+	}
+	if errors.Is(err, sse.ErrTooLarge) {
+		return d.chunks - before, Faultf(KindTooLarge, "%v", err)
+	}
+	return d.chunks - before, nil
+}
+
+func replyTooLarge() *Fault {
+	return Faultf(KindTooLarge, "the reply is over the limit of %d MB", maxReplyBytes>>20)
+}
+
+// sniff goes by the first character, because Content-Type is often wrong.
+func (d *Decoder) sniff(b []byte) {
+	for _, c := range b {
+		switch c {
+		case ' ', '\t', '\r', '\n', 0xEF, 0xBB, 0xBF: // white space, or a BOM in any number of pieces
+			continue
+		case '{', '[':
+			d.form = document
+		case '<':
+			d.form = page
+		default:
+			d.form = events
+		}
+		return
+	}
+}
+
+func (d *Decoder) event(e sse.Event) error {
+	data := bytes.TrimSpace(e.Data)
+	switch name := string(e.Name); {
+	case name == "error":
+		return Faultf(KindStreamError, "%s", errorText(data))
+	case string(data) == "[DONE]":
+		d.done = true
+		return errDone
+	case len(data) == 0, name != "" && name != "message" && data[0] != '{':
+		return nil // a keep-alive
+	}
+	if fault := d.add(data); fault != nil {
+		return fault
+	}
+	return nil
+}
+
+func (d *Decoder) add(object []byte) *Fault {
+	tokens, fault := d.decode(object)
+	if tokens {
+		d.chunks++
+	}
+	if len(d.text)+d.reasoningBytes+d.callBytes > maxReplyBytes {
+		return replyTooLarge()
+	}
+	return fault
+}
+
+// Close ends the body, and returns the chunks that its end completed. A reply is
+// a success if it had a token, no error, and a finish reason or [DONE].
+func (d *Decoder) Close() (chunks int, fault *Fault) {
+	switch d.form {
+	case page:
+		return 0, Faultf(KindHTMLPage, "HTTP 200: %s", pageText(d.buffer))
+	case document:
+		d.whole, d.done = true, true
+		if fault := d.add(bytes.TrimSpace(trimStart(d.buffer))); fault != nil {
+			return 0, fault
+		}
+		chunks = d.chunks
+	}
+	switch {
+	case d.chunks == 0 && (d.finished || d.done):
+		fault = Faultf(KindEmpty, "the reply ended without a token")
+	case !d.finished && !d.done:
+		fault = Faultf(KindTruncated, "the stream stopped after %d chunks, with no finish reason or [DONE]", d.chunks)
+	}
+	return chunks, fault
+}
+
+// Text returns the reply's content, without reasoning.
+func (d *Decoder) Text() string { return unescape(d.text) }
+
+// Reasoned reports whether any reasoning was streamed.
+func (d *Decoder) Reasoned() bool { return d.reasoningBytes > 0 }
+
+// Estimate is the client's count of the output tokens. A chunk has at least one
+// token, and so has a word.
+func (d *Decoder) Estimate() int { return max(d.chunks, len(strings.Fields(d.Text()))) }
+
+// Kept returns the share of the reply that is not reasoning, by size.
+func (d *Decoder) Kept() float64 {
+	kept := len(d.text) + d.callBytes
+	return float64(kept) / float64(max(1, kept+d.reasoningBytes))
+}

@@ -1,0 +1,222 @@
+package loadgen
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/tmbench/tmbench/loadgen/internal/pace"
+	"github.com/tmbench/tmbench/metrics"
+)
+
+// Defaults and limits of a Load.
+const (
+	defaultConcurrency = 4
+	sessionsPerSlot    = 4
+	maxConcurrency     = 100_000
+	maxSessions        = 10_000_000
+	maxRate            = 1e6
+)
+
+// A Load says when requests are sent. The zero Load is a closed loop of 4 that
+// stops after 200 requests.
+type Load struct {
+	// Concurrency is the number of requests in flight in a closed loop. Beside a
+	// rate it is only a cap.
+	Concurrency int
+	// Sessions take turns in a closed loop's slots; 4 for each by default.
+	Sessions int
+	// Rate is in requests a second, and SessionRate in new sessions a second.
+	// Either makes the loop open.
+	Rate, SessionRate float64
+	// Each of these takes the place of the fixed value above, and ends the run
+	// when its stages are over.
+	ConcurrencyStages, RateStages, SessionRateStages Stages
+
+	// Arrival is "poisson", "constant" or "gamma". Burstiness is gamma's shape:
+	// 1 is Poisson, and less is burstier.
+	Arrival    string
+	Burstiness float64
+	// Burst arrivals come at a time, at the same mean rate.
+	Burst int
+	// CancelShare of the streams are closed part-way.
+	CancelShare float64
+
+	// The run stops sending at Requests or Duration, whichever comes first.
+	Requests int
+	Duration time.Duration
+	// Warm-up comes before, with a salt of its own, and is not recorded.
+	WarmupRequests int
+	WarmupDuration time.Duration
+}
+
+// Stages are levels of load, each held or ramped for a time.
+type Stages struct{ list []pace.Stage }
+
+var stageSyntax = regexp.MustCompile(`^([\d.]+?)(?:(?:-|\.\.)([\d.]+))?@(.+)$`)
+
+// ParseStages reads a list such as "10@30s,10-100@2m": 10 for 30 s, then a ramp
+// from 10 to 100 over 2 minutes.
+func ParseStages(s string) (Stages, error) {
+	var stages Stages
+	for word := range strings.SplitSeq(strings.Join(strings.Fields(s), ""), ",") {
+		bad := fmt.Errorf("%q is not a stage: want LEVEL@TIME or FROM-TO@TIME, as in 10@30s,10-100@2m", word)
+		m := stageSyntax.FindStringSubmatch(word)
+		if m == nil {
+			return Stages{}, bad
+		}
+		from, err1 := strconv.ParseFloat(m[1], 64)
+		to, err2 := strconv.ParseFloat(cmp.Or(m[2], m[1]), 64)
+		length, err3 := time.ParseDuration(m[3])
+		if cmp.Or(err1, err2, err3) != nil || length <= 0 {
+			return Stages{}, bad
+		}
+		stages.list = append(stages.list, pace.Stage{From: from, To: to, For: length})
+	}
+	return stages, nil
+}
+
+// String returns the stages as ParseStages takes them.
+func (s Stages) String() string { return strings.Join(s.names(), ",") }
+
+func (s Stages) names() (names []string) {
+	for _, stage := range s.list {
+		level := strconv.FormatFloat(stage.From, 'f', -1, 64)
+		if stage.To != stage.From {
+			level += "-" + strconv.FormatFloat(stage.To, 'f', -1, 64)
+		}
+		names = append(names, level+"@"+stage.For.String())
+	}
+	return names
+}
+
+// A loop is what sets the pace, named by its flag.
+type loop string
+
+const (
+	closedLoop  loop = "concurrency"
+	requestRate loop = "rate"
+	sessionRate loop = "session-rate"
+)
+
+// shape returns the load's loop, and its levels as stages.
+func (l Load) shape() (loop, []pace.Stage) {
+	kind, level, stages := closedLoop, float64(cmp.Or(l.Concurrency, defaultConcurrency)), l.ConcurrencyStages
+	switch {
+	case l.Rate != 0 || l.RateStages.list != nil:
+		kind, level, stages = requestRate, l.Rate, l.RateStages
+	case l.SessionRate != 0 || l.SessionRateStages.list != nil:
+		kind, level, stages = sessionRate, l.SessionRate, l.SessionRateStages
+	}
+	if stages.list == nil {
+		return kind, []pace.Stage{{From: level, To: level}}
+	}
+	return kind, stages.list
+}
+
+func (l Load) staged() bool {
+	_, stages := l.shape()
+	return stages[0].For > 0
+}
+
+func (l Load) peak() (peak float64) {
+	_, stages := l.shape()
+	for _, s := range stages {
+		peak = max(peak, s.From, s.To)
+	}
+	return peak
+}
+
+// slots returns the most requests that may be in flight, or 0 for no limit.
+func (l Load) slots() int {
+	if kind, _ := l.shape(); kind == closedLoop {
+		return int(l.peak())
+	}
+	return l.Concurrency
+}
+
+func (l Load) gammaShape() float64 {
+	switch l.Arrival {
+	case "constant":
+		return math.Inf(1)
+	case "gamma":
+		return l.Burstiness
+	}
+	return 1
+}
+
+// withDefaults spells out all that l leaves open, so that equal loads are
+// described alike.
+func (l Load) withDefaults() Load {
+	kind, stages := l.shape()
+	// Enough to fill every slot many times over, or for ten seconds of arrivals.
+	requests := max(200, 25*l.slots())
+	if kind != closedLoop {
+		requests = max(200, int(10*l.peak()))
+		if l.Arrival == "" && l.Burstiness != 0 {
+			l.Arrival = "gamma"
+		}
+		if l.Arrival = cmp.Or(l.Arrival, "poisson"); l.Arrival == "gamma" {
+			l.Burstiness = cmp.Or(l.Burstiness, 0.5)
+		}
+	} else if !l.staged() {
+		l.Concurrency = l.slots()
+		l.Sessions = cmp.Or(l.Sessions, sessionsPerSlot*l.Concurrency)
+	}
+	var length time.Duration
+	for _, s := range stages {
+		length += s.For
+	}
+	if length > 0 && (l.Duration == 0 || length < l.Duration) {
+		l.Duration = length
+	}
+	if l.Requests == 0 && l.Duration == 0 {
+		l.Requests = requests
+	}
+	return l
+}
+
+// warmup returns the load before the run: its first level, held.
+func (l Load) warmup() Load {
+	kind, stages := l.shape()
+	w := l
+	w.ConcurrencyStages, w.RateStages, w.SessionRateStages = Stages{}, Stages{}, Stages{}
+	w.Requests, w.Duration, w.CancelShare = l.WarmupRequests, l.WarmupDuration, 0
+	switch level := cmp.Or(stages[0].From, stages[0].To, l.peak()); kind {
+	case closedLoop:
+		w.Concurrency = int(level)
+	case requestRate:
+		w.Rate = level
+	case sessionRate:
+		w.SessionRate = level
+	}
+	return w.withDefaults()
+}
+
+func (l Load) turnsToScan() int {
+	return min(cmp.Or(l.withDefaults().Requests, scannedTurns), scannedTurns)
+}
+
+// describe adds the load's part of a run's settings.
+func (l Load) describe(s metrics.Settings) {
+	for key, value := range map[string]any{
+		"concurrency": l.Concurrency, "sessions": l.Sessions, "rate": l.Rate, "session_rate": l.SessionRate,
+		"concurrency_stages": l.ConcurrencyStages.String(), "rate_stages": l.RateStages.String(),
+		"session_rate_stages": l.SessionRateStages.String(),
+		"arrival":             l.Arrival, "burstiness": l.Burstiness, "burst": l.Burst, "cancel_share": l.CancelShare,
+		"requests": l.Requests, "warmup": l.WarmupRequests,
+	} {
+		if value != 0 && value != 0.0 && value != "" {
+			s[key] = value
+		}
+	}
+	for key, d := range map[string]time.Duration{"duration": l.Duration, "warmup": l.WarmupDuration} {
+		if d > 0 {
+			s[key] = d.String()
+		}
+	}
+}

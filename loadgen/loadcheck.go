@@ -1,0 +1,77 @@
+package loadgen
+
+import (
+	"math"
+	"slices"
+
+	"github.com/tmbench/tmbench/loadgen/internal/selfwatch"
+)
+
+// spareDescriptors are kept for the run's files and the runtime.
+const spareDescriptors = 32
+
+// validate names the first setting that cannot work, by its flag.
+func (l Load) validate() error {
+	kind, stages := l.shape()
+	var paces []string
+	for flag, given := range map[string]bool{
+		"--rate": l.Rate != 0, "--rate-stages": l.RateStages.list != nil,
+		"--session-rate": l.SessionRate != 0, "--session-rate-stages": l.SessionRateStages.list != nil,
+		"--concurrency-stages": l.ConcurrencyStages.list != nil, "--concurrency": l.Concurrency != 0 && kind == closedLoop,
+	} {
+		if given {
+			paces = append(paces, flag)
+		}
+	}
+	slices.Sort(paces)
+	flag := "--" + string(kind)
+	if l.staged() {
+		flag += "-stages"
+	}
+	for _, s := range stages {
+		for _, level := range []float64{s.From, s.To} {
+			if kind == closedLoop && (level < 0 || level > maxConcurrency || level != math.Trunc(level)) {
+				return settingsErrorf("%s: %v is not a whole number from 1 to %d", flag, level, maxConcurrency)
+			}
+			if !(level >= 0 && level <= maxRate) {
+				return settingsErrorf("%s: %v is not a rate above 0 and up to %.0f", flag, level, maxRate)
+			}
+		}
+	}
+	switch {
+	case len(paces) > 1:
+		return settingsErrorf("%s and %s each set the pace; give one", paces[0], paces[1])
+	case l.peak() == 0:
+		return settingsErrorf("%s: every stage is 0", flag)
+	case l.Concurrency < 0 || l.Concurrency > maxConcurrency:
+		return settingsErrorf("--concurrency: %d is not a whole number from 1 to %d", l.Concurrency, maxConcurrency)
+	case l.Sessions < 0 || l.Sessions > maxSessions:
+		return settingsErrorf("--sessions: %d is not a whole number from 1 to %d", l.Sessions, maxSessions)
+	case l.Sessions > 0 && kind != closedLoop:
+		return settingsErrorf("--sessions belongs to a closed loop; under %s the arrivals decide how many sessions there are", flag)
+	case kind == closedLoop && (l.Arrival != "" || l.Burstiness != 0 || l.Burst != 0):
+		return settingsErrorf("--arrival, --burstiness and --burst shape an open loop; add --rate or --session-rate")
+	case !slices.Contains([]string{"", "poisson", "constant", "gamma"}, l.Arrival):
+		return settingsErrorf("--arrival %q: want poisson, constant or gamma", l.Arrival)
+	case l.Burstiness != 0 && l.Arrival != "" && l.Arrival != "gamma":
+		return settingsErrorf("--burstiness is the shape of --arrival gamma, not of %s", l.Arrival)
+	case l.Burstiness != 0 && !(l.Burstiness >= 0.01 && l.Burstiness <= 1e6):
+		return settingsErrorf("--burstiness %v: want 0.01 to 1000000; 1 is Poisson, and less is burstier", l.Burstiness)
+	case l.Burst < 0 || l.Burst > maxConcurrency:
+		return settingsErrorf("--burst: %d is not a whole number from 1 to %d", l.Burst, maxConcurrency)
+	case !(l.CancelShare >= 0 && l.CancelShare <= 1):
+		return settingsErrorf("--cancel-share %v: want a share from 0 to 1", l.CancelShare)
+	case l.Requests < 0 || l.Duration < 0 || l.WarmupRequests < 0 || l.WarmupDuration < 0:
+		return settingsErrorf("--requests, --duration and --warmup cannot be below 0")
+	}
+	need := l.slots() + spareDescriptors
+	if have := selfwatch.Descriptors(need); have < need {
+		return settingsErrorf("%d requests in flight need %d file descriptors, and the limit is %d; raise it with ulimit -n %d", l.slots(), need, have, need)
+	}
+	return nil
+}
+
+// room returns how many requests the client can have in flight.
+func room() int {
+	return min(selfwatch.Descriptors(maxConcurrency+spareDescriptors)-spareDescriptors, maxConcurrency)
+}

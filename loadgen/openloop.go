@@ -1,0 +1,101 @@
+package loadgen
+
+import (
+	"time"
+
+	"github.com/tmbench/tmbench/metrics"
+)
+
+// maxWaiting bounds the arrivals that wait for a slot.
+const maxWaiting = 100_000
+
+// admit runs an open loop. What has arrived is still sent after the run's
+// duration: leaving it out would hide the longest waits.
+func (s *scheduler) admit(now time.Time) {
+	for !s.stopping {
+		arrival := !s.nextArrival.IsZero() && !s.nextArrival.After(now) && !s.over(s.nextArrival)
+		turn := s.kind == sessionRate && s.ready.has(now) && !s.over(s.ready.tickets[0].at)
+		switch {
+		case turn && (!arrival || s.ready.has(s.nextArrival)):
+			s.enqueue(s.ready.take())
+		case arrival:
+			s.arrive(s.nextArrival)
+			s.drawArrival()
+		default:
+			s.stopping = s.over(now)
+		}
+		s.drain()
+		if !turn && !arrival {
+			break
+		}
+	}
+	s.drain()
+}
+
+func (s *scheduler) arrive(at time.Time) {
+	if s.budget == 0 {
+		return
+	}
+	t := ticket{at: at}
+	if s.kind == requestRate {
+		if s.budget--; s.ready.has(at) {
+			t.session = s.ready.take().session
+		}
+	}
+	s.enqueue(t)
+}
+
+func (s *scheduler) enqueue(t ticket) {
+	if len(s.waiting) >= maxWaiting {
+		s.turnAway(t, "too many arrivals were waiting for a slot")
+		return
+	}
+	s.waiting.push(t)
+}
+
+func (s *scheduler) drain() {
+	capped := s.load.Concurrency > 0
+	for len(s.waiting) > 0 && (!capped || len(s.free) > 0) {
+		t := s.waiting.pop()
+		due := t.at
+		if capped {
+			due = later(due, s.free[0])
+		}
+		switch {
+		case due.Sub(t.at) >= s.patience:
+			s.turnAway(t, "it waited for a slot for longer than --timeout")
+		case s.inFlight >= s.room:
+			s.turnAway(t, "the client had no file descriptor for it; raise ulimit -n")
+		case s.claim(&t):
+			if capped {
+				s.free.pop()
+			}
+			s.dispatch(t, due, due.Sub(t.at))
+		}
+	}
+}
+
+// turnAway drops an arrival. Like a failure, that ends its session.
+func (s *scheduler) turnAway(t ticket, why string) {
+	r := &metrics.Record{
+		Seq: s.seq, Session: -1, Last: true, Stage: s.stageAt(t.at), Outcome: metrics.Dropped, Message: why, Sent: t.at.UnixMicro(),
+	}
+	switch {
+	case t.session != nil:
+		r.Session, r.Turn = t.session.index, t.session.turn
+		s.end(t.session, t.at)
+	case s.kind == sessionRate && s.budget == 0:
+		return
+	case s.kind == sessionRate:
+		s.budget--
+	}
+	s.seq++
+	s.drop(r)
+}
+
+func (s *scheduler) drawArrival() {
+	s.nextArrival = time.Time{}
+	if offset, ok := s.arrivals.Next(); ok {
+		s.nextArrival = s.start.Add(offset)
+	}
+}

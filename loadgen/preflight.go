@@ -1,0 +1,187 @@
+package loadgen
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"time"
+
+	openai "github.com/sashabaranov/go-openai"
+
+	"github.com/tmbench/tmbench/loadgen/internal/reply"
+	"github.com/tmbench/tmbench/workloads"
+)
+
+const pollEvery = 250 * time.Millisecond
+
+// greeting asks for more than a probe's cap, to show whether the cap is obeyed.
+var greeting = workloads.Turn{Messages: []workloads.Message{
+	{Role: openai.ChatMessageRoleSystem, Content: "Answer at length."},
+	{Role: openai.ChatMessageRoleUser, Content: "Count from one to twenty."},
+}}
+
+func (c *Client) preflight(ctx context.Context) error {
+	began := time.Now()
+	for {
+		attempt := time.Now()
+		err := c.meetTargets(ctx)
+		if err == nil && c.endpoint.Wait > 0 {
+			c.facts.ReadyAfter = time.Since(began).Seconds()
+		}
+		switch {
+		case err == nil || c.endpoint.Wait == 0 || !starting(err):
+			return err
+		case time.Since(began) >= c.endpoint.Wait:
+			r, _ := errors.AsType[*refusal](err)
+			return fmt.Errorf("%s was not ready within --wait %v: %s", r.url, c.endpoint.Wait, r.Message)
+		}
+		sleep(ctx, pollEvery-time.Since(attempt))
+	}
+}
+
+// starting reports whether err is what a server gives before it is ready.
+func starting(err error) bool {
+	r, ok := errors.AsType[*refusal](err)
+	return ok && r.Kind != reply.KindTooLarge &&
+		(r.Status == 0 || r.Status >= 500 || r.Status == http.StatusNotFound || r.Status == http.StatusTooManyRequests)
+}
+
+func (c *Client) meetTargets(ctx context.Context) error {
+	c.warnings = nil
+	for i, t := range c.targets {
+		listed, err := c.listModels(ctx, t)
+		t.route = at(t.base, routes[c.dialect.api()])
+		if len(c.endpoint.Models) == 0 {
+			if err != nil {
+				return noModel(err)
+			}
+			c.endpoint.Models = []string{listed[0].ID}
+		}
+		if i == 0 {
+			if err := c.negotiate(ctx); err != nil {
+				return c.blameModel(err, t, c.endpoint.Models[0], listed)
+			}
+		}
+		for j, model := range c.endpoint.Models {
+			if err := c.checkModel(ctx, t, model, listed, i+j == 0); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func noModel(err error) error {
+	if r, ok := errors.AsType[*refusal](err); ok && r.Kind != reply.KindConnect && r.Status != http.StatusUnauthorized {
+		r.Message = "no --model was given, and listing the models failed: " + r.Message
+	}
+	return err
+}
+
+func findModel(listed []listedModel, name string) int {
+	return slices.IndexFunc(listed, func(m listedModel) bool { return m.ID == name || slices.Contains(m.Aliases, name) })
+}
+
+// blameModel puts a refusal down to the model, if the server does not list it.
+func (c *Client) blameModel(err error, t *target, model string, listed []listedModel) error {
+	r, ok := errors.AsType[*refusal](err)
+	if ok && len(listed) > 0 && findModel(listed, model) < 0 && (r.Status == http.StatusNotFound || refusedContent(err)) {
+		return c.unknownModel(t, model, listed)
+	}
+	return err
+}
+
+// checkModel makes sure that t serves model. A gateway may serve more than it
+// lists, but llama.cpp answers to any name at all, with the wrong model.
+func (c *Client) checkModel(ctx context.Context, t *target, model string, listed []listedModel, answered bool) error {
+	if !answered {
+		if _, err := c.probe(ctx, t, c.dialect, model, greeting); err != nil {
+			return c.blameModel(err, t, model, listed)
+		}
+	}
+	if i := findModel(listed, model); i >= 0 {
+		m := listed[i]
+		c.facts.Server, c.facts.Note = c.clean(m.OwnedBy), c.clean(m.Description)
+		if n := m.context(); n > 0 && (c.facts.ContextTokens == 0 || n < c.facts.ContextTokens) {
+			c.facts.ContextTokens = n
+		}
+	} else if len(listed) > 0 {
+		if _, err := c.probe(ctx, t, c.dialect, "tmbench-no-such-model", greeting); err == nil {
+			return c.unknownModel(t, model, listed)
+		}
+	}
+	return ctx.Err()
+}
+
+// negotiate finds the fullest request that the server takes. It goes by trial,
+// not by what errors say, since those differ from server to server.
+func (c *Client) negotiate(ctx context.Context) error {
+	ask := func(d dialect) (*exchange, error) {
+		return c.probe(ctx, c.targets[0], d, c.endpoint.Models[0], greeting)
+	}
+	bare := dialect{completions: c.dialect.completions, extra: c.dialect.extra, capField: capFields[0]}
+	full := bare
+	for _, f := range optionalFields {
+		full = full.with(f.name, f.value)
+	}
+	c.dialect = full
+	x, err := ask(full)
+	if refusedContent(err) {
+		x, err = c.buildUp(bare, ask)
+	}
+	if err != nil || obeysCap(x) {
+		return err
+	}
+
+	other := c.dialect
+	other.capField = capFields[1]
+	if x, err := ask(other); err == nil && obeysCap(x) {
+		c.dialect = other
+		c.warn("field_changed", "the server ignores max_tokens, so requests carry max_completion_tokens")
+		return nil
+	}
+	// With no cap, ignore_eos would let a reply run to the end of the context.
+	delete(c.dialect.optional, "ignore_eos")
+	c.warn("cap_ignored", "the server obeys neither max_tokens nor max_completion_tokens, so --output-tokens has no effect")
+	return ctx.Err()
+}
+
+func obeysCap(x *exchange) bool {
+	if u := x.reply.Usage(); u != nil {
+		return u.Output <= probeTokens+1
+	}
+	return x.chunks <= probeTokens+1
+}
+
+// buildUp finds a bare request that works, and adds one optional field at a time.
+func (c *Client) buildUp(bare dialect, ask func(dialect) (*exchange, error)) (*exchange, error) {
+	x, refused := ask(bare)
+	d, err := bare, refused
+	for form := 1; form < 4 && refusedContent(err); form++ {
+		d.capField, d.noSystem = capFields[form%2], form >= 2
+		x, err = ask(d)
+	}
+	if err != nil {
+		return nil, refused
+	}
+	if d.capField != bare.capField {
+		c.warn("field_changed", "the server refuses max_tokens, so requests carry max_completion_tokens")
+	}
+	if d.noSystem {
+		c.warn("field_changed", "the server refuses a system message, so its text opens the first user message")
+	}
+	for _, f := range optionalFields {
+		switch more, err := ask(d.with(f.name, f.value)); {
+		case err == nil:
+			d, x = d.with(f.name, f.value), more
+		case refusedContent(err):
+			c.warn("field_dropped", "the server refuses %s, so it is left out; %s", f.name, f.without)
+		default:
+			return nil, err
+		}
+	}
+	c.dialect = d
+	return x, nil
+}

@@ -1,0 +1,149 @@
+package loadgen
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/tmbench/tmbench/metrics"
+	"github.com/tmbench/tmbench/workloads"
+)
+
+// scannedTurns is how far into a plan its longest prompt is looked for.
+const scannedTurns = 20_000
+
+var errNoUsage = errors.New("the reply has no usage")
+
+// Prepare fits job to the server, with a few unmeasured requests. It calibrates
+// prompt lengths to the server's count, finds out how it takes tools, and checks
+// that the longest prompt fits the context window.
+func (c *Client) Prepare(ctx context.Context, job *Job) error {
+	if err := job.Validate(); err != nil {
+		return err
+	}
+	s := job.Workload
+	s.Salt += " preflight"
+	plan, err := workloads.New(s, workloads.Calibration{})
+	if err != nil {
+		return err
+	}
+	prompt, reply := plan.Longest(job.Load.turnsToScan())
+	if window := c.facts.ContextTokens; window > 0 && prompt+reply > window {
+		return doesNotFit(s, prompt, reply, fmt.Sprintf("the context window is %d", window))
+	}
+
+	err = c.calibrate(ctx, job, s)
+	if err == nil && c.facts.ContextTokens == 0 {
+		err = c.tryLongest(ctx, job, s, prompt, reply)
+	}
+	if r, _ := errors.AsType[*refusal](err); tooLong(err) {
+		return doesNotFit(s, prompt, reply, "the server says "+r.Message)
+	}
+	if err == nil {
+		err = job.checkOverhead()
+	}
+	return err
+}
+
+func doesNotFit(s workloads.Settings, prompt, reply int, because string) error {
+	return settingsErrorf("the longest %s prompt has %d tokens and its reply %d, but %s; lower --prefix-tokens, --input-tokens, --output-tokens or --turns",
+		s.Name, prompt, reply, because)
+}
+
+func (c *Client) calibrate(ctx context.Context, job *Job, s workloads.Settings) error {
+	var longest workloads.Turn
+	most := 0
+	count := func(turn workloads.Turn) (int, error) {
+		x, err := c.probe(ctx, c.targets[0], c.dialect, c.endpoint.Models[0], turn)
+		if err != nil {
+			return 0, err
+		}
+		u := x.reply.Usage()
+		if u == nil {
+			// Counts that come only sometimes are as good as none.
+			c.hasUsage = false
+			return 0, errNoUsage
+		}
+		if u.Input > most {
+			longest, most = turn, u.Input
+		}
+		return u.Input, nil
+	}
+	calibration, err := c.calibrateTools(job, s, count)
+	switch {
+	case errors.Is(err, workloads.ErrCountsFlat), errors.Is(err, errNoUsage):
+		job.warn("not_calibrated", "prompt lengths count a token for each word and punctuation mark, since %v", err)
+		job.Calibration = workloads.Calibration{TextTools: calibration.TextTools}
+		return nil
+	case err != nil:
+		return err
+	}
+	job.Calibration = calibration
+	// Some servers leave the cached count out on a miss. A sure hit tells that
+	// from a server that never gives one.
+	if !c.facts.ReportsCached {
+		_, err = c.probe(ctx, c.targets[0], c.dialect, c.endpoint.Models[0], longest)
+	}
+	return err
+}
+
+// calibrateTools tries the ways of sending tools, from the most to the least real.
+func (c *Client) calibrateTools(job *Job, s workloads.Settings, count func(workloads.Turn) (int, error)) (workloads.Calibration, error) {
+	calibration, err := workloads.Calibrate(s, c.dialect.completions, count)
+	refused := func() bool { return refusedContent(err) && !tooLong(err) }
+	if s.Name != workloads.Agent || c.dialect.completions {
+		return calibration, err
+	}
+	if refused() {
+		c.dialect.toolChoiceNone = true
+		calibration, err = workloads.Calibrate(s, false, count)
+	}
+	if refused() || errors.Is(err, workloads.ErrToolsIgnored) {
+		job.warn("tools_as_text", "the server does not take tools, so they, their calls and their results are sent as plain messages")
+		return workloads.Calibrate(s, true, count)
+	}
+	if c.dialect.toolChoiceNone {
+		job.warn("field_changed", `the server takes tools only with tool_choice "none", so every call is made up`)
+	}
+	return calibration, err
+}
+
+// tryLongest sends one prompt that needs as much context as the plan's longest,
+// to a server that does not state its window.
+func (c *Client) tryLongest(ctx context.Context, job *Job, s workloads.Settings, prompt, reply int) error {
+	whole := s
+	whole.Salt += " longest"
+	whole.PrefixTokens, whole.HistoryTokens = workloads.Fixed(0), workloads.Fixed(0)
+	whole.InputTokens = workloads.Fixed(max(1, prompt+reply-probeTokens))
+	plan, err := workloads.New(whole, job.Calibration)
+	if err != nil {
+		return doesNotFit(s, prompt, reply, "that is more than tmbench writes")
+	}
+	turn := plan.Session(0).Next(workloads.Reply{})
+	x, err := c.probe(ctx, c.targets[0], c.dialect, c.endpoint.Models[0], turn)
+	if err != nil {
+		return err
+	}
+	// Ollama cuts a prompt to its window and says nothing. The margin allows for
+	// the tools that this prompt lacks.
+	if u := x.reply.Usage(); u != nil && job.Calibration.Prose > 0 && u.Input < (turn.Tokens()-int(job.Calibration.Lead))*9/10 {
+		return doesNotFit(s, prompt, reply, fmt.Sprintf("the server cuts a prompt to %d", u.Input))
+	}
+	return nil
+}
+
+// checkOverhead warns when the template alone is longer than a prompt may be.
+func (j *Job) checkOverhead() error {
+	plan, err := workloads.New(j.Workload, j.Calibration)
+	if err != nil {
+		return err
+	}
+	if why := plan.Overrun(); why != "" {
+		j.warn("prompt_length", "%s", why)
+	}
+	return nil
+}
+
+func (j *Job) warn(code, format string, args ...any) {
+	j.warnings = append(j.warnings, metrics.Warning{Code: code, Message: fmt.Sprintf(format, args...)})
+}

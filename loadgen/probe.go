@@ -1,0 +1,160 @@
+package loadgen
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/tmbench/tmbench/loadgen/internal/reply"
+	"github.com/tmbench/tmbench/workloads"
+)
+
+const (
+	probeTries     = 6
+	firstBackoff   = 50 * time.Millisecond
+	longestBackoff = 10 * time.Second
+	// probeTokens is the cap on a probe's reply, and runaway the number of chunks
+	// at which the client hangs up on a server that ignores it.
+	probeTokens = 4
+	runaway     = 64
+)
+
+// A refusal is a preflight request's fault, cleaned and with its URL.
+type refusal struct {
+	reply.Fault
+	url string
+}
+
+func (r *refusal) Error() string {
+	hint := ""
+	switch {
+	case r.Kind == reply.KindConnect && strings.Contains(r.Message, "certificate"):
+		hint = "; for a private CA, pass --ca-file"
+	case r.Kind == reply.KindConnect:
+		hint = "; check --url, or pass --wait if the server is still starting"
+	case r.Status == http.StatusUnauthorized || r.Status == http.StatusForbidden:
+		hint = "; check --api-key or OPENAI_API_KEY"
+	case r.Status == http.StatusNotFound || r.Status == http.StatusMethodNotAllowed || r.Kind == reply.KindHTMLPage && r.Status < 500:
+		hint = "; check --url and --model"
+	case r.Status == http.StatusServiceUnavailable:
+		hint = "; pass --wait if the server is still starting"
+	}
+	return fmt.Sprintf("%s: %s%s", r.url, strings.TrimRight(r.Message, "."), hint)
+}
+
+// refusedContent reports whether err may be down to what the request held. Some
+// servers answer 500 for that, or put the error in a stream.
+func refusedContent(err error) bool {
+	r, ok := errors.AsType[*refusal](err)
+	if !ok {
+		return false
+	}
+	switch r.Status {
+	case http.StatusBadRequest, http.StatusRequestEntityTooLarge, http.StatusUnprocessableEntity,
+		http.StatusInternalServerError, http.StatusNotImplemented:
+		return true
+	}
+	return r.Kind == reply.KindStreamError
+}
+
+var aboutContext = regexp.MustCompile(`(?i)context|too (long|large)|max(imum)?.{0,30}(length|tokens)`)
+
+// tooLong reports whether err says that the prompt does not fit.
+func tooLong(err error) bool {
+	r, ok := errors.AsType[*refusal](err)
+	return ok && refusedContent(err) && (r.Status == http.StatusRequestEntityTooLarge || aboutContext.MatchString(r.Message))
+}
+
+// tries returns how often a request with this fault is worth sending in all.
+func tries(f *reply.Fault) int {
+	switch {
+	case f.Kind == reply.KindTimeout, f.Kind == reply.KindStall, f.Kind == reply.KindConnect:
+		return 2
+	case f.Kind == reply.KindTooLarge, f.Status == http.StatusNotImplemented:
+		return 1
+	case f.Status == 0, f.Status >= 500, f.Status == http.StatusTooManyRequests, f.Status == http.StatusRequestTimeout:
+		return probeTries
+	}
+	return 1
+}
+
+// try carries out a copy of x, again after each passing fault.
+func (c *Client) try(ctx context.Context, request exchange) (*exchange, error) {
+	request.timeout, request.session = c.endpoint.Timeout, "preflight"
+	for try := 1; ; try++ {
+		x := request
+		c.do(ctx, &x)
+		if ctx.Err() != nil {
+			return nil, context.Cause(ctx)
+		}
+		// A reasoning model can spend a probe's few tokens unseen.
+		if x.fault == nil || x.fault.Kind == reply.KindEmpty && x.reply.Usage() != nil {
+			return &x, nil
+		}
+		if x.fault.Status/100 == 3 && try < probeTries && c.follow(&request, &x) {
+			continue
+		}
+		if try >= tries(x.fault) {
+			r := &refusal{*x.fault, c.secrets.Scrub(x.target.name)}
+			r.Message = c.clean(r.Message)
+			return nil, r
+		}
+		wait := firstBackoff << (try - 1)
+		if c.endpoint.Wait > 0 {
+			wait = min(wait, pollEvery) // or the time to a cold start would be coarse
+		}
+		if seconds, err := strconv.ParseUint(x.header.Get("Retry-After"), 10, 16); err == nil {
+			wait = max(wait, min(time.Duration(seconds)*time.Second, longestBackoff))
+		}
+		sleep(ctx, wait)
+	}
+}
+
+// follow moves request to where x was redirected, if that is on the same host.
+// The run then goes straight there. Otherwise it rewords x's fault.
+func (c *Client) follow(request, x *exchange) bool {
+	from := &request.get
+	if *from == nil {
+		from = &x.target.route
+	}
+	to, err := (*from).Parse(x.header.Get("Location"))
+	if err != nil || x.header.Get("Location") == "" {
+		return false
+	}
+	if !x.target.sameOrigin(to) {
+		x.fault.Message = fmt.Sprintf("HTTP %d redirects to %s, and no request follows one to another host; if that is the endpoint, pass it as --url",
+			x.fault.Status, withoutSecrets(*to, &c.secrets))
+		return false
+	}
+	*from = to
+	return true
+}
+
+// probe sends one unmeasured request, for a few tokens.
+func (c *Client) probe(ctx context.Context, t *target, d dialect, model string, turn workloads.Turn) (*exchange, error) {
+	turn.OutputTokens = probeTokens
+	x, err := c.try(ctx, exchange{target: t, body: d.encode(model, turn), cancelAfter: runaway})
+	if err != nil {
+		return nil, err
+	}
+	if u := x.reply.Usage(); u != nil {
+		c.hasUsage = true
+		c.facts.ReportsCached = c.facts.ReportsCached || u.Cached != nil
+	}
+	c.facts.Protocol = x.protocol
+	return x, nil
+}
+
+func sleep(ctx context.Context, d time.Duration) {
+	timer := time.NewTimer(d)
+	defer timer.Stop()
+	select {
+	case <-timer.C:
+	case <-ctx.Done():
+	}
+}

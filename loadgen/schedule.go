@@ -1,0 +1,207 @@
+package loadgen
+
+import (
+	"cmp"
+	"context"
+	"math"
+	"time"
+
+	"github.com/tmbench/tmbench/loadgen/internal/pace"
+	"github.com/tmbench/tmbench/metrics"
+)
+
+// A request is a turn on its way out.
+type request struct {
+	*session
+	seq   int64
+	stage int
+	// due is when it could have left, and wait how long before that it had arrived.
+	due  time.Time
+	wait time.Duration
+}
+
+// An event tells the scheduler that a request's slot is free, or after that,
+// that its session is ready again or over.
+type event struct {
+	at      time.Time
+	session *session // nil for the slot
+	over    bool
+}
+
+// A scheduler decides when each turn leaves. One goroutine owns all of its
+// state, and sleeps to absolute deadlines.
+type scheduler struct {
+	load   Load
+	kind   loop
+	stages []pace.Stage
+	start  time.Time
+	supply *supply
+	// send carries out a request, in a goroutine of its own, and posts both events.
+	send func(request, chan<- event)
+	drop func(*metrics.Record)
+	live *metrics.Live
+	// patience is how long an arrival may wait, and room how many may be in flight.
+	patience time.Duration
+	room     int
+
+	events  chan event
+	ready   readyQueue
+	waiting fifo[ticket]
+	free    fifo[time.Time] // when each idle slot became so
+
+	slots           fifo[pace.Change]
+	arrivals        *pace.Arrivals
+	nextArrival     time.Time // zero after the last
+	surplusSlots    int       // to close, once they are free
+	surplusSessions int       // not to replace, once they end
+
+	// budget is the turns not yet promised to a session or, under a request rate,
+	// the arrivals still to come.
+	budget int
+	// open counts sessions that have begun and not ended, and busy the goroutines.
+	open, busy     int
+	inFlight, peak int
+	seq            int64
+	stopping       bool
+}
+
+// run returns when every request has ended. Ending stop keeps more from leaving.
+func (s *scheduler) run(stop context.Context, seed uint64) {
+	s.begin(seed)
+	timer := time.NewTimer(0)
+	defer timer.Stop()
+	interrupt := stop.Done()
+	for {
+		now := time.Now()
+		if stop.Err() != nil {
+			s.stopping, s.waiting, interrupt = true, nil, nil
+		}
+		if s.kind == closedLoop {
+			s.fillSlots(now)
+		} else {
+			s.admit(now)
+		}
+		s.live.SetLoad(s.inFlight, len(s.waiting))
+		if s.busy == 0 && len(s.waiting) == 0 && (s.stopping || s.budget == 0 && (s.open == 0 || s.kind == requestRate)) {
+			return
+		}
+		timer.Reset(time.Until(s.nextDeadline(now)))
+		select {
+		case e := <-s.events:
+			s.handle(e)
+		case <-timer.C:
+		case <-interrupt:
+		}
+	}
+}
+
+func (s *scheduler) begin(seed uint64) {
+	s.kind, s.stages = s.load.shape()
+	s.budget = cmp.Or(s.load.Requests, math.MaxInt/2)
+	s.events = make(chan event, 1024)
+	if s.kind == closedLoop {
+		s.slots = pace.Slots(s.stages)
+		for range min(s.load.Sessions, s.budget) {
+			s.ready.add(s.start, nil)
+		}
+		return
+	}
+	for range s.load.Concurrency {
+		s.free.push(s.start)
+	}
+	s.arrivals = pace.NewArrivals(s.stages, s.load.gammaShape(), s.load.Burst, seed)
+	s.drawArrival()
+}
+
+// over reports whether t is past the run's duration.
+func (s *scheduler) over(t time.Time) bool {
+	return s.load.Duration > 0 && t.Sub(s.start) >= s.load.Duration
+}
+
+func (s *scheduler) nextDeadline(now time.Time) time.Time {
+	next := now.Add(time.Hour)
+	consider := func(t time.Time) {
+		if t.After(now) && t.Before(next) {
+			next = t
+		}
+	}
+	if s.stopping {
+		return next
+	}
+	consider(s.start.Add(s.load.Duration))
+	consider(s.nextArrival)
+	if len(s.slots) > 0 {
+		consider(s.start.Add(s.slots[0].At))
+	}
+	if s.ready.Len() > 0 && s.kind != requestRate {
+		consider(s.ready.tickets[0].at)
+	}
+	return next
+}
+
+// claim gives a ticket with no session the plan's next, if there are turns left
+// to give it. Under a request rate, sessions promise no turns: holding back new
+// ones near the end would let the rate sag just when the server is slow.
+func (s *scheduler) claim(t *ticket) bool {
+	if t.session != nil {
+		return true
+	}
+	if s.budget == 0 && s.kind != requestRate {
+		return false
+	}
+	t.session = s.supply.take()
+	if s.open++; s.kind != requestRate {
+		t.session.turns = min(t.session.turns, s.budget)
+		s.budget -= t.session.turns
+	}
+	return true
+}
+
+func (s *scheduler) dispatch(t ticket, due time.Time, wait time.Duration) {
+	r := request{session: t.session, seq: s.seq, stage: s.stageAt(due.Add(-wait)), due: due, wait: wait}
+	s.seq++
+	s.busy++
+	s.inFlight++
+	s.peak = max(s.peak, s.inFlight)
+	go s.send(r, s.events)
+}
+
+func (s *scheduler) stageAt(t time.Time) int { return pace.StageAt(s.stages, t.Sub(s.start)) }
+
+func (s *scheduler) handle(e event) {
+	if e.session == nil {
+		s.inFlight--
+		s.release(e.at)
+		return
+	}
+	if s.busy--; e.over {
+		s.end(e.session, e.at)
+	} else {
+		s.ready.add(e.at, e.session)
+	}
+}
+
+func (s *scheduler) release(at time.Time) {
+	if s.surplusSlots > 0 {
+		s.surplusSlots--
+	} else if s.kind == closedLoop || s.load.Concurrency > 0 {
+		s.free.push(at)
+	}
+}
+
+// end takes back the turns that a session will not send, for further sessions.
+func (s *scheduler) end(over *session, at time.Time) {
+	if s.open--; s.kind != requestRate {
+		s.budget += over.turns - over.turn - 1
+	}
+	if s.kind == closedLoop {
+		s.replace(at)
+	}
+}
+
+func later(a, b time.Time) time.Time {
+	if a.After(b) {
+		return a
+	}
+	return b
+}

@@ -1,0 +1,198 @@
+package loadgen
+
+import (
+	"context"
+	"fmt"
+	"hash/fnv"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/tmbench/tmbench/loadgen/internal/reply"
+	"github.com/tmbench/tmbench/metrics"
+	"github.com/tmbench/tmbench/workloads"
+)
+
+// connectBackoff keeps a closed loop from spinning against a dead server.
+const connectBackoff = 100 * time.Millisecond
+
+// A sender turns a scheduler's requests into exchanges, and those into records.
+type sender struct {
+	*Client
+	// ctx cancels the requests in flight.
+	ctx         context.Context
+	seed        uint64
+	sessionName string // what session ids start with
+	cancelShare float64
+	closedLoop  bool
+	start       time.Time
+	record      func(*metrics.Record)
+	giveUp      func(error)
+
+	mu          sync.Mutex
+	unreachable time.Time // since when no connection has opened; zero if one has
+}
+
+func sessionName(s workloads.Settings) string {
+	h := fnv.New32a()
+	fmt.Fprint(h, s.Seed, s.Name, s.Salt)
+	return fmt.Sprintf("%08x", h.Sum32())
+}
+
+// The streams of a run's random choices.
+const (
+	chooseURL = iota + 1
+	chooseModel
+	chooseCancel
+)
+
+func (s *sender) random(stream, a, b int) *rand.Rand {
+	const golden = 0x9e3779b97f4a7c15
+	return rand.New(rand.NewPCG((s.seed+uint64(stream)<<56)*golden+uint64(a), (uint64(a)<<20+uint64(b)+1)*golden))
+}
+
+// deal gives session k one of n things. Each round of n sessions gets one each,
+// from a random start: a plain k mod n would tie a document to a replica by chance.
+func (s *sender) deal(stream, k, n int) int {
+	if n == 1 {
+		return 0
+	}
+	return (k + s.random(stream, k/n, 0).IntN(n)) % n
+}
+
+func (s *sender) model(k int) int { return s.deal(chooseModel, k, len(s.endpoint.Models)) }
+
+func (s *sender) url(k, turn int) int {
+	home := s.deal(chooseURL, k, len(s.targets))
+	if s.endpoint.Spread {
+		return (home + turn) % len(s.targets)
+	}
+	return home
+}
+
+func (s *sender) encode(of *session) {
+	of.body = s.dialect.encode(s.endpoint.Models[s.model(of.index)], of.next)
+}
+
+// cancelAfter returns after how many chunks a request is cancelled, or 0.
+func (s *sender) cancelAfter(r request) int {
+	if s.cancelShare == 0 {
+		return 0
+	}
+	if random := s.random(chooseCancel, r.index, r.turn); random.Float64() < s.cancelShare {
+		return 1 + random.IntN(max(1, r.next.OutputTokens-1))
+	}
+	return 0
+}
+
+func (s *sender) send(r request, events chan<- event) {
+	if r.body == nil {
+		s.encode(r.session)
+	}
+	url := s.url(r.index, r.turn)
+	x := &exchange{
+		target: s.targets[url], body: r.body, cancelAfter: s.cancelAfter(r), timeout: s.endpoint.Timeout - r.wait,
+		gaps: make([]time.Duration, 0, min(r.next.OutputTokens, 1024)),
+	}
+	if r.body = nil; s.endpoint.SessionHeader != "" {
+		x.session = fmt.Sprintf("%s-%d", s.sessionName, r.index)
+	}
+	s.do(s.ctx, x)
+	s.noteReach(x)
+	ended := time.Now()
+	events <- event{at: ended}
+
+	record := s.recordOf(r, x)
+	record.URL = url
+	next := event{at: ended, session: r.session, over: record.Last}
+	if !record.Last {
+		r.next = r.script.Next(replyOf(x, record))
+		r.turn++
+		if next.at = ended.Add(r.next.Pause); r.next.Tokens() >= largeTokens {
+			s.encode(r.session)
+		}
+	}
+	s.record(record)
+	events <- next
+}
+
+// noteReach gives up on a run whose server is gone.
+func (s *sender) noteReach(x *exchange) {
+	failed := x.fault != nil && x.fault.Kind == reply.KindConnect && !x.noRoom
+	s.mu.Lock()
+	switch {
+	case !failed:
+		s.unreachable = time.Time{}
+	case s.unreachable.IsZero():
+		s.unreachable = time.Now()
+	case time.Since(s.unreachable) >= s.endpoint.GiveUp:
+		s.giveUp(fmt.Errorf("no connection could be opened for --give-up %v: %s", s.endpoint.GiveUp, s.clean(x.fault.Message)))
+	}
+	s.mu.Unlock()
+	if s.closedLoop && (failed || x.noRoom) {
+		sleep(s.ctx, connectBackoff)
+	}
+}
+
+func (s *sender) recordOf(r request, x *exchange) *metrics.Record {
+	record := &metrics.Record{
+		Seq: r.seq, Session: r.index, Turn: r.turn, Stage: r.stage, Model: s.model(r.index), Outcome: metrics.OK,
+		Sent: s.start.UnixMicro() + x.sent.Sub(s.start).Microseconds(),
+		Lag:  max(0, x.sent.Sub(r.due)-x.dialled), Wait: r.wait, Connect: x.connect,
+		Chunks: x.chunks, Asked: r.next.OutputTokens,
+		Shared: r.next.Shared, ReplyID: r.next.ReplyID, Segments: make([][2]int64, len(r.next.Segments)),
+	}
+	for i, segment := range r.next.Segments {
+		record.Segments[i] = [2]int64{segment.ID, int64(segment.Tokens)}
+	}
+	switch {
+	case x.noRoom:
+		record.Outcome, record.Message = metrics.Dropped, s.clean(x.fault.Message)
+	case x.fault != nil:
+		record.Outcome, record.Error, record.Message = metrics.Failed, x.fault.Kind, s.clean(x.fault.Message)
+	case x.cancelled:
+		record.Outcome = metrics.Cancelled
+	default:
+		s.addTimes(record, x)
+		addCounts(record, x, r.next)
+	}
+	record.Last = record.Outcome != metrics.OK || r.turn+1 >= r.turns
+	return record
+}
+
+func (s *sender) addTimes(r *metrics.Record, x *exchange) {
+	r.TTFT, r.E2E = r.Wait+x.first.Sub(x.sent), r.Wait+x.last.Sub(x.sent)
+	if r.Gaps = x.gaps; len(x.gaps) > 0 {
+		r.MinGap, r.MaxGap = slices.Min(x.gaps), slices.Max(x.gaps)
+	}
+	at := x.first.Sub(s.start)
+	r.FirstSecond = int(at / time.Second)
+	r.ChunksEachSecond = make([]int, int(x.last.Sub(s.start)/time.Second)-r.FirstSecond+1)
+	r.ChunksEachSecond[0] = 1
+	for _, gap := range x.gaps {
+		at += gap
+		r.ChunksEachSecond[int(at/time.Second)-r.FirstSecond]++
+	}
+}
+
+func addCounts(r *metrics.Record, x *exchange, turn workloads.Turn) {
+	u := x.reply.Usage()
+	if u == nil {
+		r.Input, r.Output, r.ClientCount = turn.Tokens(), x.reply.Estimate(), true
+		return
+	}
+	r.Input, r.Output, r.Cached = u.Input, u.Output, u.Cached
+	if !x.reply.Reasoned() && u.Reasoning < u.Output {
+		r.Hidden = u.Reasoning
+	}
+}
+
+func replyOf(x *exchange, r *metrics.Record) workloads.Reply {
+	return workloads.Reply{
+		Text: x.reply.Text(), ToolCalls: x.reply.Calls(),
+		Tokens:   int(math.Round(float64(r.Output-r.Hidden) * x.reply.Kept())),
+		Reasoned: x.reply.Reasoned() || r.Hidden > 0,
+	}
+}

@@ -1,0 +1,116 @@
+package loadgen
+
+import (
+	"encoding/base64"
+	"errors"
+	"net/http"
+	"net/url"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"github.com/tmbench/tmbench/loadgen/internal/secret"
+	"github.com/tmbench/tmbench/loadgen/internal/wire"
+)
+
+const (
+	apiChat        = "chat"
+	apiCompletions = "completions"
+)
+
+var routes = map[string]string{apiChat: "/chat/completions", apiCompletions: "/completions"}
+
+// A target is one URL of an endpoint.
+type target struct {
+	// name is the URL as the user gave it, without secrets.
+	name string
+	// base is the URL that routes are added to. bare is the other reading of a
+	// path that may or may not need /v1.
+	base, bare *url.URL
+	// api is set if the URL named a route.
+	api    string
+	route  *url.URL
+	header http.Header
+	pool   *wire.Pool
+}
+
+var versioned = regexp.MustCompile(`/(v\d\w*|deployments)(/|$)`)
+
+func parseTarget(raw string, secrets *secret.Set) (*target, *url.Userinfo, error) {
+	raw = strings.TrimSpace(raw)
+	if raw == "" {
+		return nil, nil, settingsErrorf("--url is empty; give one such as http://localhost:8000, or leave the flag out to use the bundled engine")
+	}
+	if !strings.Contains(raw, "://") {
+		return nil, nil, settingsErrorf("--url has no scheme: start it with http:// or https://")
+	}
+	u, err := url.Parse(raw)
+	if err != nil {
+		// The outer error quotes the URL, password and all.
+		return nil, nil, settingsErrorf("--url is not a URL: %w", errors.Unwrap(err))
+	}
+	user := u.User
+	u.User, u.Fragment = nil, ""
+	t := &target{name: withoutSecrets(*u, secrets)}
+	if port, _ := strconv.Atoi(u.Port()); u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" || port > 65535 {
+		return nil, nil, settingsErrorf("--url %s: want http:// or https://, a host, and a port up to 65535", t.name)
+	}
+
+	u.Path, u.RawPath = strings.TrimRight(u.Path, "/"), ""
+	for _, api := range []string{apiChat, apiCompletions} {
+		if path, ok := strings.CutSuffix(u.Path, routes[api]); ok && t.api == "" {
+			u.Path, t.api = path, api
+		}
+	}
+	t.base = u
+	if t.api == "" && !versioned.MatchString(u.Path) {
+		t.base, t.bare = at(u, "/v1"), u
+	}
+	return t, user, nil
+}
+
+func at(base *url.URL, route string) *url.URL {
+	u := *base
+	u.Path += route
+	return &u
+}
+
+// withoutSecrets masks every query value but Azure's version.
+func withoutSecrets(u url.URL, secrets *secret.Set) string {
+	var shown []string
+	for pair := range strings.SplitSeq(u.RawQuery, "&") {
+		if name, value, _ := strings.Cut(pair, "="); value != "" && name != "api-version" {
+			plain, _ := url.QueryUnescape(value)
+			if secret.Name(name) || len(plain) >= 8 {
+				secrets.Add(plain)
+			}
+			pair = name + "=" + secret.Mask
+		}
+		shown = append(shown, pair)
+	}
+	u.User, u.RawQuery = nil, strings.Join(shown, "&")
+	return u.String()
+}
+
+// authorize sets t's headers. Credentials that the user spelled out win over the key.
+func (t *target) authorize(shared http.Header, user *url.Userinfo, key string, secrets *secret.Set) {
+	t.header = shared.Clone()
+	switch {
+	case t.header.Get("Authorization") != "" || t.header.Get("Api-Key") != "":
+	case user != nil:
+		password, _ := user.Password()
+		secrets.Add(password)
+		secrets.Add(user.Username() + ":" + password)
+		t.header.Set("Authorization", "Basic "+base64.StdEncoding.EncodeToString([]byte(user.Username()+":"+password)))
+	case key == "":
+	case t.base.Query().Has("api-version") || strings.HasSuffix(t.base.Hostname(), ".openai.azure.com"):
+		t.header.Set("Api-Key", key)
+	default:
+		t.header.Set("Authorization", "Bearer "+key)
+	}
+}
+
+// sameOrigin reports whether t's credentials may go to u.
+func (t *target) sameOrigin(u *url.URL) bool {
+	return u.Scheme == t.base.Scheme && strings.EqualFold(u.Host, t.base.Host)
+}
