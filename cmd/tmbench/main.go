@@ -9,7 +9,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/tmbench/tmbench/cmd/tmbench/internal/config"
 	"github.com/tmbench/tmbench/cmd/tmbench/internal/exit"
+	"github.com/tmbench/tmbench/metrics"
 )
 
 func main() {
@@ -20,10 +22,13 @@ func tmbench(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	root := &cobra.Command{
 		Use:           "tmbench",
 		Short:         "Benchmark an OpenAI-compatible endpoint and its KV cache",
+		Version:       metrics.ToolVersion(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.AddCommand(serveCommand())
+	root.AddCommand(runCommand(), reportCommand(), serveCommand())
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error { return config.Reword(cmd.Flags(), err) })
+	sectioned(root)
 	root.SetArgs(args)
 	root.SetIn(stdin)
 	root.SetOut(stdout)
@@ -32,7 +37,7 @@ func tmbench(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	err := root.Execute()
 	var coded *exit.Error
 	if err != nil && (!errors.As(err, &coded) || coded.Err != nil) {
-		fmt.Fprintf(stderr, "tmbench: %v\n", err)
+		fmt.Fprintf(stderr, "tmbench: %s\n", metrics.Printable(err.Error()))
 	}
 	return exit.Code(err)
 }

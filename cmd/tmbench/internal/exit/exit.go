@@ -13,6 +13,9 @@ const (
 	Usage      = 2 // wrong flags or a bad input file
 	Unmeasured = 3 // nothing trustworthy was measured
 	Undecided  = 4 // a gate could not decide
+
+	Interrupted = 130
+	Terminated  = 143
 )
 
 // Error is an error that carries its exit code. A nil Err means that the

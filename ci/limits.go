@@ -1,0 +1,66 @@
+package ci
+
+import (
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/tmbench/tmbench/metrics"
+)
+
+// defaultErrorLimit applies unless a limit on failures is stated. Failed requests
+// enter no percentile, so a server that refuses its slow requests would pass without it.
+const defaultErrorLimit = "error_rate<=1%"
+
+// Require checks a run against limits, and against an error rate of 1% unless
+// one of them is on failures.
+func Require(s *metrics.Summary, limits []metrics.Limit) Verdict {
+	v := Verdict{Kind: "gate", Name: s.Name(), Outcome: Pass, Notes: []string{}}
+	if !s.Valid {
+		v.Outcome, v.Notes = Invalid, append(v.Notes, s.InvalidReasons...)
+	}
+	stated := slices.ContainsFunc(limits, func(l metrics.Limit) bool {
+		return (l.Figure.Name == "error_rate" || l.Figure.Name == "requests.failed") && l.Op[0] == '<'
+	})
+	for _, l := range limits {
+		v.add(checkLimit(s, l))
+	}
+	if !stated {
+		l, _ := metrics.ParseLimit(defaultErrorLimit) // a constant
+		c := checkLimit(s, l)
+		c.Note = "the default limit"
+		v.add(c)
+	}
+	return v
+}
+
+func checkLimit(s *metrics.Summary, l metrics.Limit) Check {
+	c := Check{Figure: l.Figure.Name, Unit: l.Figure.Unit, Op: l.Op, Bound: &l.Bound, Outcome: Fail}
+	value, ok := l.Figure.Of(s)
+	if !ok {
+		c.Note = "the run has no samples of it"
+		return c
+	}
+	if c.Value = &value; l.Allows(value) {
+		c.Outcome = Pass
+	}
+	c.Note = tooFew(l.Figure, s)
+	return c
+}
+
+// samplesNeeded is the least n for which the most extreme of n samples lies
+// beyond the percentile with 99% confidence: 90 for p95, and 459 for p99.
+func samplesNeeded(percentile int) int64 {
+	if percentile == 0 {
+		return 0
+	}
+	return int64(math.Ceil(math.Log(0.01) / math.Log(float64(max(percentile, 100-percentile))/100)))
+}
+
+// tooFew says so if a percentile rests on too few samples.
+func tooFew(f metrics.Figure, s *metrics.Summary) string {
+	if have, need := f.Samples(s), samplesNeeded(f.Percentile); have < need {
+		return fmt.Sprintf("rests on %d %s; p%d needs %d", have, f.Sample, f.Percentile, need)
+	}
+	return ""
+}

@@ -1,0 +1,110 @@
+// Package run turns the flags that all load commands share into measured runs.
+package run
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/tmbench/tmbench/cmd/tmbench/internal/bundled"
+	"github.com/tmbench/tmbench/cmd/tmbench/internal/exit"
+	"github.com/tmbench/tmbench/loadgen"
+	"github.com/tmbench/tmbench/metrics"
+)
+
+// A Bench is an endpoint that has passed the preflight.
+type Bench struct {
+	client   *loadgen.Client
+	engine   *bundled.Engine
+	settings metrics.Settings
+	display  *Display
+}
+
+// Open connects to e, or to the bundled engine if e has no URL, and prepares every
+// job, so that a mistake in the last is found before the first sends load.
+func Open(ctx context.Context, e loadgen.Endpoint, engineArgs string, jobs []loadgen.Job, display *Display) (_ *Bench, err error) {
+	b := &Bench{display: display}
+	defer func() {
+		if err != nil {
+			b.Close()
+			err = coded(ctx, err)
+		}
+	}()
+	if len(e.URLs) == 0 {
+		if b.engine, err = bundled.Start(ctx, engineArgs); err != nil {
+			return nil, err
+		}
+		e.URLs, b.settings = []string{b.engine.URL}, metrics.Settings{"url": "bundled"}
+		if engineArgs != "" {
+			b.settings["engine_args"] = engineArgs
+		}
+	}
+	defer display.whileSlow("waiting for the preflight's replies")()
+	if b.client, err = loadgen.Connect(ctx, e); err != nil {
+		return nil, err
+	}
+	if e.Wait > 0 {
+		fmt.Fprintf(display.stderr, "the endpoint was ready after %.1f s\n", b.client.Facts().ReadyAfter)
+	}
+	for i := range jobs {
+		if err := b.client.Prepare(ctx, &jobs[i]); err != nil {
+			return nil, err
+		}
+	}
+	return b, nil
+}
+
+// coded gives an error of loadgen's its exit code.
+func coded(ctx context.Context, err error) error {
+	if _, ok := errors.AsType[loadgen.SettingsError](err); ok {
+		return exit.With(exit.Usage, err)
+	}
+	if err != nil && ctx.Err() != nil {
+		return exit.With(exit.Code(context.Cause(ctx)), err)
+	}
+	return exit.With(exit.Unmeasured, err)
+}
+
+// Run measures job into dir, and shows its progress as name. Like
+// loadgen.Client.Run, it may return a summary beside an error.
+func (b *Bench) Run(ctx context.Context, job loadgen.Job, name, dir string) (*metrics.Summary, error) {
+	job.Settings = b.settings
+	defer b.display.stop()
+	summary, err := b.client.Run(ctx, job, dir, func(p loadgen.Phase) { b.display.show(name, p) })
+	return summary, coded(ctx, err)
+}
+
+// Close ends the connections and the bundled engine.
+func (b *Bench) Close() {
+	if b.client != nil {
+		b.client.Close()
+	}
+	if b.engine == nil {
+		return
+	}
+	if said := b.engine.Stop(); said != "" {
+		fmt.Fprintf(b.display.stderr, "warning: the bundled engine failed: %s\n", metrics.Printable(said))
+	}
+}
+
+// Folder returns --out, or else makes a new folder under runs/ for a result of this kind.
+func (f *Flags) Folder(kind string) (string, error) {
+	if f.Out != "" {
+		return f.Out, nil
+	}
+	name := filepath.Join("runs", time.Now().Format("20060102-150405-")+kind)
+	err := os.MkdirAll("runs", 0o777)
+	for n, dir := 2, name; err == nil; n, dir = n+1, fmt.Sprintf("%s-%d", name, n) {
+		if err = os.Mkdir(dir, 0o777); err == nil {
+			return dir, nil
+		}
+		if errors.Is(err, fs.ErrExist) {
+			err = nil
+		}
+	}
+	return "", exit.Errorf(exit.Unmeasured, "the results cannot be written: %w; name another folder with --out", err)
+}

@@ -1,0 +1,105 @@
+package run
+
+import (
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/term"
+
+	"github.com/tmbench/tmbench/cmd/tmbench/internal/exit"
+	"github.com/tmbench/tmbench/loadgen"
+	"github.com/tmbench/tmbench/metrics"
+	"github.com/tmbench/tmbench/reporters"
+)
+
+// slowAfter is how long a step may be silent.
+const slowAfter = 3 * time.Second
+
+// A Display shows the run in progress, on standard error and to Prometheus.
+type Display struct {
+	stderr   io.Writer
+	width    func() int
+	stopView func()
+	live     atomic.Pointer[metrics.Live]
+	server   *http.Server
+}
+
+// Display opens the display that the flags ask for.
+func (f *Flags) Display(stderr io.Writer) (*Display, error) {
+	d := &Display{stderr: stderr, width: terminalWidth(stderr)}
+	d.live.Store(new(metrics.Live))
+	if f.metricsListen == "" {
+		return d, nil
+	}
+	listener, err := net.Listen("tcp", f.metricsListen)
+	if err != nil {
+		return nil, exit.Errorf(exit.Usage, "--metrics-listen: %w; want a free HOST:PORT, such as 127.0.0.1:9400", err)
+	}
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET /metrics", func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
+		d.live.Load().Progress().WritePrometheus(w)
+	})
+	d.server = &http.Server{Handler: mux, ReadTimeout: 10 * time.Second, WriteTimeout: 10 * time.Second}
+	go d.server.Serve(listener) //nolint:errcheck // it ends when Close closes it
+	fmt.Fprintf(stderr, "live metrics at http://%s/metrics\n", listener.Addr())
+	return d, nil
+}
+
+// terminalWidth returns nil unless w is a terminal that may be redrawn.
+func terminalWidth(w io.Writer) func() int {
+	file, ok := w.(*os.File)
+	if !ok || !term.IsTerminal(int(file.Fd())) || os.Getenv("NO_COLOR") != "" || os.Getenv("TERM") == "dumb" {
+		return nil
+	}
+	fd := int(file.Fd())
+	return func() int {
+		if width, _, err := term.GetSize(fd); err == nil && width > 0 {
+			return width
+		}
+		return 80
+	}
+}
+
+func (d *Display) show(name string, p loadgen.Phase) {
+	d.stop()
+	if p.Warmup {
+		name += " warm-up"
+	} else {
+		d.live.Store(p.Live)
+	}
+	d.stopView = reporters.LiveView{Name: name, Requests: p.Requests, Duration: p.Duration, Width: d.width}.Show(d.stderr, p.Live)
+}
+
+func (d *Display) stop() {
+	if d.stopView != nil {
+		d.stopView()
+		d.stopView = nil
+	}
+}
+
+// whileSlow says what is going on if it is still going on after a few seconds.
+func (d *Display) whileSlow(what string) (done func()) {
+	said := make(chan struct{})
+	timer := time.AfterFunc(slowAfter, func() {
+		fmt.Fprintln(d.stderr, what)
+		close(said)
+	})
+	return func() {
+		if !timer.Stop() {
+			<-said
+		}
+	}
+}
+
+// Close stops serving metrics.
+func (d *Display) Close() {
+	if d.server != nil {
+		d.server.Close()
+	}
+}

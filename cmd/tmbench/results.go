@@ -1,0 +1,68 @@
+package main
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tmbench/tmbench/ci"
+	"github.com/tmbench/tmbench/cmd/tmbench/internal/config"
+	"github.com/tmbench/tmbench/cmd/tmbench/internal/exit"
+	"github.com/tmbench/tmbench/metrics"
+	"github.com/tmbench/tmbench/reporters"
+)
+
+// formatFlag adds --format, with the formats that every command has and any more.
+func formatFlag(cmd *cobra.Command, format *reporters.Format, more ...reporters.Format) {
+	*format = reporters.Table
+	formats := append([]reporters.Format{reporters.Table, reporters.JSON, reporters.Markdown, reporters.CSV}, more...)
+	usage := "what to print: " + string(formats[0])
+	for _, f := range formats[1:] {
+		usage += ", " + string(f)
+	}
+	cmd.Flags().Var(config.Choice(format, formats...), "format", usage)
+}
+
+func writeRuns(cmd *cobra.Command, format reporters.Format, runs []*metrics.Summary) error {
+	if err := reporters.WriteRuns(cmd.OutOrStdout(), format, runs); err != nil {
+		return exit.Errorf(exit.Unmeasured, "the results could not be written: %w", err)
+	}
+	reporters.WriteWarnings(cmd.ErrOrStderr(), runs)
+	return nil
+}
+
+// nothingMeasured returns an error if a run had no successful request.
+func nothingMeasured(runs []*metrics.Summary) error {
+	for _, s := range runs {
+		if s.Requests.OK == 0 {
+			return exit.Errorf(exit.Unmeasured, "no request of the %s run succeeded", s.Name())
+		}
+	}
+	return nil
+}
+
+func parseLimits(exprs []string) (limits []metrics.Limit, err error) {
+	for _, expr := range exprs {
+		l, err := metrics.ParseLimit(expr)
+		if err != nil {
+			return nil, fmt.Errorf("--require: %w", err)
+		}
+		limits = append(limits, l)
+	}
+	return limits, nil
+}
+
+// verdictCode ends the program with the code of the worst verdict.
+func verdictCode(verdicts []ci.Verdict) error {
+	for _, worst := range []struct {
+		outcome ci.Outcome
+		code    int
+	}{{ci.Invalid, exit.Unmeasured}, {ci.Fail, exit.Failed}} {
+		for _, v := range verdicts {
+			if v.Outcome == worst.outcome {
+				return exit.Silently(worst.code)
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,68 @@
+package reporters
+
+import (
+	"encoding/csv"
+	"io"
+	"strconv"
+	"strings"
+
+	"github.com/tmbench/tmbench/metrics"
+)
+
+// csvText keeps a spreadsheet from taking text for a formula.
+func csvText(s string) string {
+	if s = metrics.Printable(s); s != "" && strings.ContainsAny(s[:1], "=+-@") {
+		return "'" + s
+	}
+	return s
+}
+
+func csvNumber(v *float64) string {
+	if v == nil {
+		return ""
+	}
+	return strconv.FormatFloat(*v, 'f', -1, 64)
+}
+
+// csvFigures are the columns of every table of runs, whatever each run has.
+// They are named as limits name them.
+var csvFigures = func() []string {
+	names := []string{
+		"requests.total", "requests.ok", "requests.failed", "requests.cancelled", "requests.dropped", "error_rate", "duration_s",
+		"tokens.input", "tokens.cached", "tokens.output", "hit_rate", "request_hit_rate", "ideal_hit_rate",
+		"requests_per_s", "input_tokens_per_s", "output_tokens_per_s", "goodput.share", "goodput.requests_per_s",
+	}
+	for _, dist := range []string{"ttft_ms", "tpot_ms", "itl_ms", "e2e_ms", "send_lag_ms"} {
+		names = append(names, dist+".mean", dist+".p50", dist+".p90", dist+".p95", dist+".p99", dist+".max")
+	}
+	for _, dist := range []string{"hit_rate", "output_tokens_each_second", "output_tokens_per_s_per_request"} {
+		names = append(names, dist+".p1", dist+".p5", dist+".p50", dist+".p95", dist+".p99")
+	}
+	return names
+}()
+
+var csvSettings = []string{"workload", "model", "url", "concurrency", "rate", "session_rate"}
+
+func writeRunsCSV(w io.Writer, runs []*metrics.Summary) error {
+	rows := [][]string{append(append(append([]string{"label"}, csvSettings...), "valid"), csvFigures...)}
+	for _, s := range runs {
+		row := []string{csvText(s.Label)}
+		for _, key := range csvSettings {
+			row = append(row, csvText(s.Settings.Text(key)))
+		}
+		row = append(row, strconv.FormatBool(s.Valid))
+		for _, name := range csvFigures {
+			figure, err := metrics.ParseFigure(name)
+			if err != nil {
+				return err
+			}
+			cell := ""
+			if v, ok := figure.Of(s); ok {
+				cell = csvNumber(&v)
+			}
+			row = append(row, cell)
+		}
+		rows = append(rows, row)
+	}
+	return csv.NewWriter(w).WriteAll(rows)
+}

@@ -1,0 +1,62 @@
+package reporters
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"github.com/tmbench/tmbench/metrics"
+)
+
+func describeEndpoint(s *metrics.Summary) string {
+	where := "at " + s.Settings.Text("url")
+	if s.Settings.Text("url") == "bundled" {
+		where = join(" with ", "on the bundled engine", s.Settings.Text("engine_args"))
+	}
+	line := join(": ", s.Settings.Text("model")+" "+where, s.Endpoint.Note)
+	if s.Simulated {
+		line += " (simulated)"
+	}
+	return line
+}
+
+func describeLoad(s *metrics.Summary) string {
+	get := s.Settings.Text
+	// with fills in format if the setting is there.
+	with := func(format string, keys ...string) string {
+		for _, key := range keys {
+			if get(key) != "" {
+				return fmt.Sprintf(format, get(key))
+			}
+		}
+		return ""
+	}
+	load := "closed loop, " + with("%s in flight", "concurrency", "concurrency_stages") + with(" over %s sessions", "sessions")
+	if rate := cmp.Or(with("%s requests/s", "rate", "rate_stages"), with("%s sessions/s", "session_rate", "session_rate_stages")); rate != "" {
+		load = join(", ", "open loop", rate, with("%s arrivals", "arrival"), with("in bursts of %s", "burst"), with("at most %s in flight", "concurrency"))
+	}
+	return "Load: " + join("; ", load, with("warm-up %s", "warmup"), with("%s API", "api"), with("seed %s", "seed"), "tmbench "+s.ToolVersion) + "."
+}
+
+func describeTotals(s *metrics.Summary) string {
+	r := s.Requests
+	some := func(n int64, what string) string {
+		if n == 0 {
+			return ""
+		}
+		return count(n) + " " + what
+	}
+	lost := cmp.Or(join(", ", some(r.Failed, "failed"), some(r.Cancelled, "cancelled"), some(r.Dropped, "dropped")), "none failed")
+	if r.OK == 0 {
+		return fmt.Sprintf("%s: %s, %s.", s.Name(), plural(r.Total, "request"), lost)
+	}
+	line := fmt.Sprintf("%s: %s in %s s, %s; %s/s succeeded, with %s tokens in and %s out on average", s.Name(), plural(r.Total, "request"),
+		number(s.Duration), lost, number(s.Throughput.Requests), count((s.Tokens.Input+r.OK/2)/r.OK), count((s.Tokens.Output+r.OK/2)/r.OK))
+	if s.Tokens.Source == "client" {
+		line += ", by the client's estimate"
+	}
+	if g := s.Goodput; g != nil {
+		line += fmt.Sprintf("; %s met %s, a goodput of %s/s", percent(g.Share), strings.Join(g.SLO, " and "), number(g.Requests))
+	}
+	return line + "."
+}

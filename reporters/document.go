@@ -1,0 +1,108 @@
+// Package reporters presents results to people and to other programs.
+//
+// Each kind of result is laid out once, as a document of text, lists and tables,
+// and each format escapes that in its own way. So a label or a server's message
+// is text wherever it ends up.
+package reporters
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/tmbench/tmbench/metrics"
+)
+
+// A Format is a way of writing results.
+type Format string
+
+// The formats.
+const (
+	// Table is for a terminal. Its tables are also Markdown, so they can be pasted.
+	Table    Format = "table"
+	Markdown Format = "markdown"
+	// JSON is one object for each result, each on one line.
+	JSON Format = "json"
+	CSV  Format = "csv"
+)
+
+// A document is a result laid out for people.
+type document []block
+
+// A block is a paragraph, a list or a table.
+type block struct {
+	text   string
+	strong bool
+	list   []string
+	table  *table
+}
+
+func (d *document) headline(format string, args ...any) {
+	*d = append(*d, block{text: fmt.Sprintf(format, args...), strong: true})
+}
+
+func (d *document) say(format string, args ...any) {
+	*d = append(*d, block{text: fmt.Sprintf(format, args...)})
+}
+
+func (d *document) list(items []string) {
+	if len(items) > 0 {
+		*d = append(*d, block{list: items})
+	}
+}
+
+func (d *document) table(t *table) {
+	if len(t.rows) > 0 {
+		*d = append(*d, block{table: t})
+	}
+}
+
+// markdownText backslashes all that Markdown or GitHub would act on, bare links,
+// mentions and maths included.
+var markdownText = strings.NewReplacer(
+	`\`, `\\`, "`", "\\`", "*", `\*`, "_", `\_`, "[", `\[`, "]", `\]`, "|", `\|`, "~", `\~`, "$", `\$`, "#", `\#`,
+	"<", "&lt;", ">", "&gt;", "&", "&amp;", "://", `\://`, "www.", `www\.`, "@", "@&#8203;")
+
+func (d document) write(w io.Writer, f Format) error {
+	text := metrics.Printable
+	cell := func(s string) string { return strings.ReplaceAll(text(s), "|", `\|`) }
+	if f == Markdown {
+		text = func(s string) string { return markdownText.Replace(metrics.Printable(s)) }
+		cell = text
+	}
+	var out bytes.Buffer
+	for i, b := range d {
+		if i > 0 {
+			out.WriteByte('\n')
+		}
+		switch {
+		case b.table != nil:
+			if err := b.table.write(&out, cell); err != nil {
+				return err
+			}
+		case b.list != nil:
+			for _, item := range b.list {
+				fmt.Fprintf(&out, "- %s\n", text(item))
+			}
+		case b.strong && f == Markdown:
+			fmt.Fprintf(&out, "**%s**\n", text(b.text))
+		default:
+			fmt.Fprintln(&out, text(b.text))
+		}
+	}
+	_, err := w.Write(out.Bytes())
+	return err
+}
+
+func writeJSON[T any](w io.Writer, results []T) error {
+	encoder := json.NewEncoder(w)
+	encoder.SetEscapeHTML(false)
+	for _, r := range results {
+		if err := encoder.Encode(r); err != nil {
+			return err
+		}
+	}
+	return nil
+}

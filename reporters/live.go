@@ -1,0 +1,110 @@
+package reporters
+
+import (
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/tmbench/tmbench/metrics"
+)
+
+const (
+	redrawEvery = 250 * time.Millisecond
+	logEvery    = 5 * time.Second
+	// rateWindow is how far back the rates look.
+	rateWindow = 5 * time.Second
+)
+
+// A LiveView shows a run in progress.
+type LiveView struct {
+	Name string
+	// The run stops after Requests or Duration. One of them may be 0.
+	Requests int
+	Duration time.Duration
+	// Width returns the columns of the terminal to redraw in. If it is nil, the
+	// view is a plain line every five seconds, for a log.
+	Width func() int
+}
+
+type sample struct {
+	at               time.Duration
+	requests, tokens int64
+}
+
+// Show writes live's figures to w until stop is called, which clears a terminal.
+func (v LiveView) Show(w io.Writer, live *metrics.Live) (stop func()) {
+	every := logEvery
+	if v.Width != nil {
+		every = redrawEvery
+	}
+	stopping, stopped := make(chan struct{}), make(chan struct{})
+	go func() {
+		defer close(stopped)
+		start, tick := time.Now(), time.NewTicker(every)
+		defer tick.Stop()
+		history, erase := []sample{{}}, ""
+		for {
+			select {
+			case <-stopping:
+				io.WriteString(w, erase) //nolint:errcheck // progress is not a result
+				return
+			case <-tick.C:
+			}
+			p := live.Progress()
+			now := sample{time.Since(start), p.Requests.Total, p.Output}
+			for len(history) > 1 && now.at-history[1].at >= rateWindow-every/2 {
+				history = history[1:]
+			}
+			lines := v.lines(p, history[0], now)
+			if history = append(history, now); v.Width == nil {
+				fmt.Fprintln(w, strings.Join(lines, "; "))
+				continue
+			}
+			// A line that wrapped would not be erased.
+			for i, line := range lines {
+				runes := []rune(line)
+				lines[i] = string(runes[:min(len(runes), max(1, v.Width()-1))])
+			}
+			fmt.Fprint(w, erase, strings.Join(lines, "\n"))
+			erase = fmt.Sprintf("\r\x1b[%dA\x1b[J", len(lines)-1)
+		}
+	}()
+	return func() {
+		close(stopping)
+		<-stopped
+	}
+}
+
+func (v LiveView) lines(p metrics.Progress, then, now sample) []string {
+	done, elapsed := count(p.Requests.Total), now.at.Round(time.Second).String()
+	if v.Requests > 0 {
+		done += "/" + count(int64(v.Requests))
+	}
+	if v.Duration > 0 {
+		elapsed += "/" + v.Duration.String()
+	}
+	flight := fmt.Sprintf("%d in flight", p.InFlight)
+	if p.Waiting > 0 {
+		flight += fmt.Sprintf(", %d waiting", p.Waiting)
+	}
+	span := (now.at - then.at).Seconds()
+	percentiles := func(d *metrics.Dist) string {
+		if d == nil {
+			return none
+		}
+		return fmt.Sprintf("%s/%s/%s ms", number(d.P50), number(d.P95), number(d.P99))
+	}
+	failures := fmt.Sprintf("%d failed", p.Requests.Failed)
+	for _, kind := range slices.Sorted(maps.Keys(p.Errors)) {
+		failures += fmt.Sprintf(", %d %s", p.Errors[kind], kind)
+	}
+	return []string{
+		fmt.Sprintf("%s %s: %s requests, %s, %s requests/s, %s tokens/s", metrics.Printable(v.Name), elapsed, done, flight,
+			number(float64(now.requests-then.requests)/span), number(float64(now.tokens-then.tokens)/span)),
+		fmt.Sprintf("p50/p95/p99 TTFT %s, TPOT %s", percentiles(p.TTFT), percentiles(p.TPOT)),
+		fmt.Sprintf("hit rate %s, %s", optional(p.HitRate, percent), failures),
+	}
+}

@@ -1,0 +1,139 @@
+package reporters
+
+import (
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+
+	"github.com/tmbench/tmbench/metrics"
+)
+
+// WriteRuns writes runs as one result. Markdown includes their warnings, since it
+// is made to be published; for the other formats, see WriteWarnings.
+func WriteRuns(w io.Writer, f Format, runs []*metrics.Summary) error {
+	switch f {
+	case JSON:
+		return writeJSON(w, runs)
+	case CSV:
+		return writeRunsCSV(w, runs)
+	}
+	d := runsDocument(runs)
+	if f == Markdown {
+		d.list(warnings(runs, "Warning"))
+	}
+	return d.write(w, f)
+}
+
+// WriteWarnings writes a line for each warning, and each reason that a run is invalid.
+func WriteWarnings(w io.Writer, runs []*metrics.Summary) {
+	lines := warnings(runs, "warning")
+	for _, s := range runs {
+		for _, reason := range s.InvalidReasons {
+			lines = append(lines, fmt.Sprintf("warning: the %s run is invalid: %s", s.Name(), reason))
+		}
+	}
+	for _, line := range lines {
+		fmt.Fprintln(w, metrics.Printable(line))
+	}
+}
+
+// warnings gives a warning that every run has only once.
+func warnings(runs []*metrics.Summary, label string) (lines []string) {
+	for i, s := range runs {
+		for _, warning := range s.Warnings {
+			switch {
+			case slices.ContainsFunc(runs, func(other *metrics.Summary) bool { return !slices.Contains(other.Warnings, warning) }):
+				lines = append(lines, fmt.Sprintf("%s: %s: %s", label, s.Name(), warning.Message))
+			case i == 0:
+				lines = append(lines, label+": "+warning.Message)
+			}
+		}
+	}
+	return lines
+}
+
+func runsDocument(runs []*metrics.Summary) (d document) {
+	for _, line := range distinct(runs, describeEndpoint) {
+		d.headline("%s", line)
+	}
+	for _, s := range runs {
+		for _, reason := range s.InvalidReasons {
+			d.headline("INVALID, %s: %s.", s.Name(), reason)
+		}
+	}
+	figures := newTable("Run", "Metric", ">p50", ">p95", ">p99", ">p5", ">p1", ">Overall", ">Samples")
+	groups := newTable("Run", "Part", ">Requests", ">Failed", ">TTFT p50", ">TTFT p99", ">TPOT p50", ">TPOT p99", ">Hit rate")
+	failures := newTable("Run", "Failure", ">Count", "First message")
+	var totals []string
+	for _, s := range runs {
+		addFigures(figures, s)
+		addGroups(groups, s)
+		for _, kind := range slices.Sorted(maps.Keys(s.Errors)) {
+			failures.add(s.Name(), kind, count(s.Errors[kind]), s.ErrorMessages[kind])
+		}
+		totals = append(totals, describeTotals(s))
+	}
+	if d.table(figures); len(figures.rows) > 0 {
+		d.say("Overall is the mean, or the whole run's rate. Where higher is better, the bad tail is p5 and p1.")
+	}
+	d.table(groups)
+	d.table(failures)
+	d.list(append(totals, distinct(runs, describeLoad)...))
+	return d
+}
+
+func distinct(runs []*metrics.Summary, describe func(*metrics.Summary) string) (lines []string) {
+	for _, s := range runs {
+		if line := describe(s); !slices.Contains(lines, line) {
+			lines = append(lines, line)
+		}
+	}
+	return lines
+}
+
+func addFigures(t *table, s *metrics.Summary) {
+	if s.Requests.OK == 0 {
+		return
+	}
+	name := s.Name()
+	row := func(metric string, d *metrics.Dist, format func(float64) string, lowTail bool, overall string) {
+		cells := []string{name, metric, none, none, none, "", "", overall, "0"}
+		if d != nil {
+			cells = []string{name, metric, format(d.P50), format(d.P95), format(d.P99), "", "", overall, count(d.Count)}
+			if lowTail {
+				cells[5], cells[6] = format(d.P5), format(d.P1)
+			}
+		}
+		t.add(cells...)
+		name = ""
+	}
+	mean := func(d *metrics.Dist) string {
+		if d == nil {
+			return none
+		}
+		return number(d.Mean)
+	}
+	row("TTFT, ms", s.TTFT, number, false, mean(s.TTFT))
+	row("TPOT, ms", s.TPOT, number, false, mean(s.TPOT))
+	row("ITL, ms", s.ITL, number, false, mean(s.ITL))
+	row("E2E, ms", s.E2E, number, false, mean(s.E2E))
+	row("Cache hit rate", s.Cache.PerRequest, percent, true, optional(s.Cache.HitRate, percent))
+	t.add("", "Ideal hit rate", "", "", "", "", "", optional(s.Cache.IdealHitRate, percent))
+	row("Throughput, tokens/s", s.Throughput.EachSecond, number, true, number(s.Throughput.OutputTokens))
+	row("Tokens/s per request", s.Throughput.PerRequest, number, true, mean(s.Throughput.PerRequest))
+}
+
+func addGroups(t *table, s *metrics.Summary) {
+	times := func(d *metrics.Dist) (p50, p99 string) {
+		if d == nil {
+			return none, none
+		}
+		return quantity(d.P50, metrics.Milliseconds), quantity(d.P99, metrics.Milliseconds)
+	}
+	for _, g := range s.Groups {
+		ttft50, ttft99 := times(g.TTFT)
+		tpot50, tpot99 := times(g.TPOT)
+		t.add(s.Name(), g.By+" "+g.Name, count(g.Requests.Total), count(g.Requests.Failed), ttft50, ttft99, tpot50, tpot99, optional(g.HitRate, percent))
+	}
+}
