@@ -1,0 +1,61 @@
+package ci
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/tmbench/tmbench/metrics"
+)
+
+func limits(t *testing.T, exprs ...string) (parsed []metrics.Limit) {
+	t.Helper()
+	for _, expr := range exprs {
+		l, err := metrics.ParseLimit(expr)
+		if err != nil {
+			t.Fatal(err)
+		}
+		parsed = append(parsed, l)
+	}
+	return parsed
+}
+
+func TestRequire(t *testing.T) {
+	for _, c := range []struct {
+		name   string
+		change func(*metrics.Summary)
+		exprs  []string
+		want   Outcome
+		note   string
+	}{
+		{"met", nil, []string{"ttft.p95<=200ms"}, Pass, ""},
+		{"one of two missed", nil, []string{"ttft.p95<200ms", "ttft.p50<=1s"}, Fail, ""},
+		{"few samples", nil, []string{"ttft.p99<=1s"}, Pass, "rests on 100 requests; p99 needs 459"},
+		{"no samples, upper limit", nil, []string{"tpot.p50<=1h"}, Fail, "no samples"},
+		{"no samples, lower limit", nil, []string{"hit_rate>=0"}, Fail, "no samples"},
+		{"errors are always gated", failing(2), []string{"ttft.p95<=1s"}, Fail, ""},
+		{"1% is allowed", failing(1), nil, Pass, "default"},
+		{"a stated error limit", failing(2), []string{"error_rate<=5%"}, Pass, ""},
+		{"invalid", func(s *metrics.Summary) { s.Valid = false }, []string{"ttft.p95<=1ms"}, Invalid, ""},
+	} {
+		s := &metrics.Summary{Valid: true, Requests: metrics.Requests{Total: 100, OK: 100}, TTFT: &metrics.Dist{Count: 100, P50: 100, P95: 200, P99: 300}}
+		if c.change != nil {
+			c.change(s)
+		}
+		v := Require(s, limits(t, c.exprs...))
+		if note := v.Checks[0].Note; v.Outcome != c.want || !strings.Contains(note, c.note) || c.note == "" && note != "" {
+			t.Errorf("%s: %+v", c.name, v)
+		}
+	}
+}
+
+func failing(n int64) func(*metrics.Summary) {
+	return func(s *metrics.Summary) { s.Requests.OK, s.Requests.Failed = s.Requests.Total-n, n }
+}
+
+func TestSamplesNeeded(t *testing.T) {
+	for percentile, want := range map[int]int64{0: 0, 1: 459, 5: 90, 50: 7, 95: 90, 99: 459} {
+		if got := samplesNeeded(percentile); got != want {
+			t.Errorf("p%d needs %d, want %d", percentile, got, want)
+		}
+	}
+}
