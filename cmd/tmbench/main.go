@@ -9,7 +9,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/tmbench/tmbench/cmd/tmbench/internal/config"
 	"github.com/tmbench/tmbench/cmd/tmbench/internal/exit"
 	"github.com/tmbench/tmbench/metrics"
 )
@@ -25,16 +24,21 @@ func tmbench(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 		Version:       metrics.ToolVersion(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
+
+		SuggestionsMinimumDistance: 2,
 	}
 	root.AddCommand(runCommand(), reportCommand(), serveCommand())
-	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error { return config.Reword(cmd.Flags(), err) })
+	root.SetFlagErrorFunc(flagError)
 	sectioned(root)
 	root.SetArgs(args)
 	root.SetIn(stdin)
 	root.SetOut(stdout)
 	root.SetErr(stderr)
 
-	err := root.Execute()
+	err := checkWords(root, args)
+	if err == nil {
+		err = root.Execute()
+	}
 	var coded *exit.Error
 	if err != nil && (!errors.As(err, &coded) || coded.Err != nil) {
 		fmt.Fprintf(stderr, "tmbench: %s\n", metrics.Printable(err.Error()))

@@ -59,11 +59,9 @@ func (f *runFlags) run(cmd *cobra.Command) error {
 	if len(runs) == 0 {
 		return stopped
 	}
-	if err := writeRuns(cmd, f.format, runs); err != nil {
-		return err
-	}
+	unwritten := writeRuns(cmd, f.format, runs)
 	fmt.Fprintf(cmd.ErrOrStderr(), "saved in %s\n", metrics.Printable(dir))
-	if err := cmp.Or(stopped, nothingMeasured(runs)); err != nil || len(limits) == 0 {
+	if err := cmp.Or(unwritten, stopped, nothingMeasured(runs)); err != nil || len(limits) == 0 {
 		return err
 	}
 
@@ -85,6 +83,11 @@ func (f *runFlags) run(cmd *cobra.Command) error {
 
 // measure returns the runs that it made before any error.
 func (f *runFlags) measure(ctx context.Context, cmd *cobra.Command, jobs []loadgen.Job) (runs []*metrics.Summary, root string, err error) {
+	root, tidy, err := f.Folder("run")
+	if err != nil {
+		return nil, "", err
+	}
+	defer tidy()
 	display, err := f.Display(cmd.ErrOrStderr())
 	if err != nil {
 		return nil, "", err
@@ -95,9 +98,6 @@ func (f *runFlags) measure(ctx context.Context, cmd *cobra.Command, jobs []loadg
 		return nil, "", err
 	}
 	defer bench.Close()
-	if root, err = f.Folder("run"); err != nil {
-		return nil, "", err
-	}
 	for _, job := range jobs {
 		dir := root
 		if len(jobs) > 1 {

@@ -30,7 +30,7 @@ func serveCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "serve",
 		Short: "Run the reference engine, an OpenAI-compatible server with a prefix cache",
-		Args:  cobra.NoArgs,
+		Args:  noArguments,
 		RunE:  func(cmd *cobra.Command, _ []string) error { return f.serve(cmd) },
 	}
 	flags, s := cmd.Flags(), &f.engine

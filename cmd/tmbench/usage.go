@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -8,18 +9,60 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/tmbench/tmbench/cmd/tmbench/internal/config"
 	"github.com/tmbench/tmbench/cmd/tmbench/internal/run"
 )
+
+// checkWords finds the mistakes that cobra would misread, or word badly.
+func checkWords(root *cobra.Command, args []string) error {
+	root.InitDefaultHelpCmd()
+	root.InitDefaultCompletionCmd()
+	if len(args) == 0 || strings.HasPrefix(args[0], cobra.ShellCompRequestCmd) {
+		return nil
+	}
+	cmd, rest, err := root.Find(args)
+	switch {
+	case err == nil && cmd != root:
+		cmd.InitDefaultHelpFlag()
+		return config.CheckWords(cmd.Flags(), rest)
+	case err == nil:
+		return nil
+	case strings.HasPrefix(args[0], "-"):
+		return errNoCommand
+	}
+	if near := root.SuggestionsFor(args[0]); len(near) > 0 {
+		return fmt.Errorf("unknown command %q; did you mean %s?", args[0], near[0])
+	}
+	return errNoCommand
+}
+
+var errNoCommand = errors.New("want a command first, as in tmbench run --url URL; tmbench --help lists them")
+
+func flagError(cmd *cobra.Command, err error) error {
+	if !cmd.HasParent() {
+		return errNoCommand
+	}
+	return config.Reword(cmd.Flags(), err)
+}
 
 // noArguments does not quote the stray word, which may be the rest of a secret header.
 func noArguments(cmd *cobra.Command, args []string) error {
 	if len(args) > 0 {
-		return fmt.Errorf("%s takes only flags, and got a word that belongs to none; a URL goes after --url, and a value with spaces in quotes", cmd.Name())
+		advice := "a value with spaces goes in quotes"
+		if cmd.Flags().Lookup("url") != nil && strings.Contains(args[0], "://") {
+			advice = "a URL goes after --url"
+		} else if args[0] == "true" || args[0] == "false" {
+			advice = "a switch is given alone, or as --name=false"
+		}
+		return fmt.Errorf("%s takes only flags, and got a word that belongs to none; %s", cmd.Name(), advice)
 	}
 	return nil
 }
 
 func oneRun(cmd *cobra.Command, args []string) error {
+	if slices.Contains(args, "") {
+		return fmt.Errorf("%s was given an empty name; want a run folder or summary.json", cmd.Name())
+	}
 	if len(args) != 1 {
 		return fmt.Errorf("%s takes one run folder or summary.json, and got %d", cmd.Name(), len(args))
 	}
@@ -46,7 +89,11 @@ func sections(flags *pflag.FlagSet) string {
 			titles, sets[title] = append(titles, title), pflag.NewFlagSet(title, pflag.ContinueOnError)
 			sets[title].SortFlags = false
 		}
-		sets[title].AddFlag(f)
+		shown := *f
+		if f.Value.Type() == "bool" {
+			shown.Value = plainSwitch{f.Value}
+		}
+		sets[title].AddFlag(&shown)
 	})
 	var parts []string
 	for _, title := range titles {
@@ -54,3 +101,6 @@ func sections(flags *pflag.FlagSet) string {
 	}
 	return strings.Join(parts, "\n")
 }
+
+// plainSwitch hides a flag's IsBoolFlag, for which pflag would print [=true|false].
+type plainSwitch struct{ pflag.Value }

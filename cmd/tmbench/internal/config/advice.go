@@ -1,7 +1,6 @@
 package config
 
 import (
-	"errors"
 	"fmt"
 	"strings"
 
@@ -53,33 +52,12 @@ func Advice(flags *pflag.FlagSet, name string) string {
 		}
 	})
 	if best == "" {
-		return "; --help lists them"
+		return "; " + helpLists(flags)
 	}
 	return fmt.Sprintf("; did you mean --%s?", best)
 }
 
-// expected says what pflag's own types take; its errors name Go functions.
-var expected = map[string]string{
-	"int": "a whole number", "uint32": "a whole number from 0 to 4294967295", "float64": "a number",
-	"duration": "a time with a unit, such as 500ms, 30s or 5m", "bool": "true or false",
-}
-
-// Reword turns an error of pflag's into one that says what to do.
-func Reword(flags *pflag.FlagSet, err error) error {
-	if unknown, ok := errors.AsType[*pflag.NotExistError](err); ok {
-		if short := unknown.GetSpecifiedShortnames(); short != "" {
-			// What follows "=" may be a key.
-			short, _, _ = strings.Cut(short, "=")
-			return fmt.Errorf("unknown flag -%s; flags start with two hyphens, and --help lists them", short)
-		}
-		return fmt.Errorf("unknown flag --%s%s", unknown.GetSpecifiedName(), Advice(flags, unknown.GetSpecifiedName()))
-	}
-	if invalid, ok := errors.AsType[*pflag.InvalidValueError](err); ok {
-		f := invalid.GetFlag()
-		if want, ok := expected[f.Value.Type()]; ok {
-			return fmt.Errorf("--%s: %q is not %s", f.Name, invalid.GetValue(), want)
-		}
-		return fmt.Errorf("--%s: %w", f.Name, invalid.Unwrap())
-	}
-	return err
+// helpLists names the command, which under --engine-args is not the one typed.
+func helpLists(flags *pflag.FlagSet) string {
+	return "tmbench " + flags.Name() + " --help lists them"
 }

@@ -2,86 +2,23 @@
 package config
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
-	"os"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/spf13/pflag"
 	"go.yaml.in/yaml/v3"
-	"golang.org/x/text/encoding/charmap"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 )
-
-const maxBytes = 1 << 20
-
-// Read returns the one YAML document in path, or nil if it is empty.
-func Read(path string) (*yaml.Node, error) {
-	f, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer f.Close()
-	data, err := io.ReadAll(io.LimitReader(f, maxBytes+1))
-	if err != nil {
-		return nil, err
-	}
-	if len(data) > maxBytes {
-		return nil, fmt.Errorf("%s is over the limit of 1 MB", path)
-	}
-	var found *yaml.Node
-	for decoder := yaml.NewDecoder(bytes.NewReader(asUTF8(data))); ; {
-		var document yaml.Node
-		switch err := decoder.Decode(&document); {
-		case errors.Is(err, io.EOF):
-			return found, nil
-		case err != nil:
-			return nil, syntaxError(path, data, err)
-		case document.Content[0].Tag == "!!null":
-		case found != nil:
-			return nil, fmt.Errorf("%s:%d: a second YAML document starts here; keep one", path, document.Line)
-		default:
-			found = document.Content[0]
-		}
-	}
-}
-
-// asUTF8 undoes the encodings that editors save in.
-func asUTF8(data []byte) []byte {
-	var fallback transform.Transformer = transform.Nop
-	switch {
-	case len(data) > 1 && data[1] == 0:
-		fallback = unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM).NewDecoder()
-	case len(data) > 1 && data[0] == 0:
-		fallback = unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM).NewDecoder()
-	case !utf8.Valid(data):
-		fallback = charmap.Windows1252.NewDecoder()
-	}
-	text, _, _ := transform.Bytes(unicode.BOMOverride(fallback), data) // these replace what they cannot decode
-	return bytes.TrimRight(text, "\x1a\x00")
-}
-
-func syntaxError(path string, data []byte, err error) error {
-	message := strings.TrimPrefix(err.Error(), "yaml: ")
-	if bytes.Contains(data, []byte("\n\t")) {
-		message += "; YAML is indented with spaces, not tabs"
-	}
-	if rest, ok := strings.CutPrefix(message, "line "); ok {
-		return fmt.Errorf("%s:%s", path, rest)
-	}
-	return fmt.Errorf("%s: %s", path, message)
-}
 
 // Apply sets each flag that the file at path names, unless the command line has.
 func Apply(flags *pflag.FlagSet, path string) error {
 	root, err := Read(path)
-	if err != nil || root == nil {
+	if err != nil {
 		return err
+	}
+	if root == nil {
+		return fmt.Errorf("%s is empty; want a line for each flag, such as \"concurrency: 8\"", path)
 	}
 	if root.Kind != yaml.MappingNode {
 		return fmt.Errorf("%s:%d: want a line for each flag, such as \"concurrency: 8\"", path, root.Line)
@@ -94,7 +31,7 @@ func Apply(flags *pflag.FlagSet, path string) error {
 		f := flags.Lookup(strings.TrimLeft(strings.ToLower(strings.TrimSpace(key.Value)), "-"))
 		switch {
 		case f == nil:
-			err = fmt.Errorf("unknown key %q%s", key.Value, Advice(flags, key.Value))
+			err = unknownKey(flags, strings.TrimLeft(key.Value, "- "))
 		case f.Name == "config" || f.Name == "help":
 			err = fmt.Errorf("%s cannot be set from a file", f.Name)
 		case lines[f.Name] > 0:
@@ -128,7 +65,7 @@ func flagValues(f *pflag.Flag, node *yaml.Node) (values []string, err error) {
 	}
 	_, repeats := f.Value.(pflag.SliceValue)
 	switch {
-	case node.Tag == "!!null":
+	case node.Tag == "!!null", node.Kind == yaml.SequenceNode && len(node.Content) == 0 && f.Name == "url":
 		return nil, fmt.Errorf("%s has no value", f.Name)
 	case node.Kind == yaml.ScalarNode && f.Value.Type() == "bool":
 		var on bool
@@ -139,16 +76,12 @@ func flagValues(f *pflag.Flag, node *yaml.Node) (values []string, err error) {
 	case node.Kind == yaml.ScalarNode:
 		return []string{strings.TrimSpace(node.Value)}, nil
 	case node.Kind == yaml.MappingNode && f.Name == "extra-body":
-		var fields map[string]any
-		if err := node.Decode(&fields); err != nil {
-			return nil, err
-		}
-		text, err := json.Marshal(fields)
-		return []string{string(text)}, err
+		text, err := asJSON(node)
+		return []string{text}, err
 	case node.Kind == yaml.MappingNode && f.Name == "header":
 		for i := 0; i < len(node.Content); i += 2 {
 			var value string
-			if node.Content[i+1].Decode(&value) != nil {
+			if v := node.Content[i+1]; v.Tag == "!!null" || v.Decode(&value) != nil {
 				return nil, errors.New("each header takes one value")
 			}
 			values = append(values, node.Content[i].Value+": "+value)
@@ -171,4 +104,27 @@ func flagValues(f *pflag.Flag, node *yaml.Node) (values []string, err error) {
 		return values, nil
 	}
 	return nil, fmt.Errorf("%s takes one value, not a list or a mapping", f.Name)
+}
+
+func asJSON(node *yaml.Node) (string, error) {
+	keepAsText(node)
+	var fields map[string]any
+	if node.Decode(&fields) == nil {
+		if text, err := json.Marshal(fields); err == nil {
+			return string(text), nil
+		}
+	}
+	return "", errors.New("extra-body has a key twice, or a value that JSON cannot hold")
+}
+
+// keepAsText leaves as typed what JSON has no other form for: dates, and keys
+// that are numbers, as in logit_bias.
+func keepAsText(node *yaml.Node) {
+	for i, child := range node.Content {
+		isKey := node.Kind == yaml.MappingNode && i%2 == 0
+		if child.Kind == yaml.ScalarNode && (isKey && child.Tag != "!!merge" || child.Tag == "!!timestamp") {
+			child.Tag = "!!str"
+		}
+		keepAsText(child)
+	}
 }

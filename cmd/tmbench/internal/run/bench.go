@@ -5,10 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
-	"os"
-	"path/filepath"
-	"time"
 
 	"github.com/tmbench/tmbench/cmd/tmbench/internal/bundled"
 	"github.com/tmbench/tmbench/cmd/tmbench/internal/exit"
@@ -74,6 +70,7 @@ func coded(ctx context.Context, err error) error {
 func (b *Bench) Run(ctx context.Context, job loadgen.Job, name, dir string) (*metrics.Summary, error) {
 	job.Settings = b.settings
 	defer b.display.stop()
+	defer b.display.whenStopping(ctx)()
 	summary, err := b.client.Run(ctx, job, dir, func(p loadgen.Phase) { b.display.show(name, p) })
 	return summary, coded(ctx, err)
 }
@@ -89,22 +86,4 @@ func (b *Bench) Close() {
 	if said := b.engine.Stop(); said != "" {
 		fmt.Fprintf(b.display.stderr, "warning: the bundled engine failed: %s\n", metrics.Printable(said))
 	}
-}
-
-// Folder returns --out, or else makes a new folder under runs/ for a result of this kind.
-func (f *Flags) Folder(kind string) (string, error) {
-	if f.Out != "" {
-		return f.Out, nil
-	}
-	name := filepath.Join("runs", time.Now().Format("20060102-150405-")+kind)
-	err := os.MkdirAll("runs", 0o777)
-	for n, dir := 2, name; err == nil; n, dir = n+1, fmt.Sprintf("%s-%d", name, n) {
-		if err = os.Mkdir(dir, 0o777); err == nil {
-			return dir, nil
-		}
-		if errors.Is(err, fs.ErrExist) {
-			err = nil
-		}
-	}
-	return "", exit.Errorf(exit.Unmeasured, "the results cannot be written: %w; name another folder with --out", err)
 }

@@ -1,11 +1,13 @@
 package run
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
 	"os"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -22,11 +24,13 @@ const slowAfter = 3 * time.Second
 
 // A Display shows the run in progress, on standard error and to Prometheus.
 type Display struct {
-	stderr   io.Writer
-	width    func() int
+	stderr io.Writer
+	width  func() int
+	live   atomic.Pointer[metrics.Live]
+	server *http.Server
+
+	mu       sync.Mutex
 	stopView func()
-	live     atomic.Pointer[metrics.Live]
-	server   *http.Server
 }
 
 // Display opens the display that the flags ask for.
@@ -73,13 +77,32 @@ func (d *Display) show(name string, p loadgen.Phase) {
 	} else {
 		d.live.Store(p.Live)
 	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
 	d.stopView = reporters.LiveView{Name: name, Requests: p.Requests, Duration: p.Duration, Width: d.width}.Show(d.stderr, p.Live)
 }
 
 func (d *Display) stop() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
 	if d.stopView != nil {
 		d.stopView()
 		d.stopView = nil
+	}
+}
+
+// whenStopping answers Ctrl-C at once, since the run takes a moment more to end.
+func (d *Display) whenStopping(ctx context.Context) (done func()) {
+	said := make(chan struct{})
+	cancel := context.AfterFunc(ctx, func() {
+		d.stop()
+		fmt.Fprintln(d.stderr, "stopping: requests in flight get a few seconds to finish; Ctrl-C again exits at once")
+		close(said)
+	})
+	return func() {
+		if !cancel() {
+			<-said
+		}
 	}
 }
 

@@ -80,19 +80,20 @@ func (f *Flags) registerWorkload(set *pflag.FlagSet) {
 	s := &f.shape
 	length := func(to *workloads.Dist) pflag.Value { return config.Parsed(to, "DIST", workloads.ParseLength) }
 	set.StringSliceVar(&f.workloads, "workload", []string{workloads.Chat}, "chat, agent, longdoc or random; a `LIST`, or all for the first three")
+	set.Lookup("workload").DefValue = workloads.Chat
 	set.Var(config.Choice(&f.preset, presetNames()...), "preset", "a shape that people compare on: "+strings.Join(presetNames(), ", "))
 	set.Var(length(&s.PrefixTokens), "prefix-tokens", "size of a shared opening: a system prompt with its tools, or a document")
-	set.IntVar(&s.Prefixes, "prefixes", 0, "`N` shared openings")
+	set.Var(config.Parsed(&s.Prefixes, "N", parseWhole), "prefixes", "number of shared openings")
 	set.Var(config.Parsed(&s.Zipf, "NAME", parsePopularity), "popularity", "of the openings: uniform, zipf or zipf(exponent)")
 	set.Var(length(&s.HistoryTokens), "history-tokens", "text of a session's own, before its first question")
 	set.Var(length(&s.InputTokens), "input-tokens", "new tokens a turn")
 	set.Var(length(&s.OutputTokens), "output-tokens", "length of a reply")
 	set.Var(length(&s.Turns), "turns", "turns a session")
 	set.Var(config.Parsed(&s.ThinkTime, "DIST", workloads.ParsePause), "think-time", "pause between turns; for agent, the tool's latency")
-	set.Var(config.Choice(&s.History, "live", "fixed"), "history", "live sends the server's replies back, and fixed seeded ones")
+	set.Var(config.Choice(&s.History, "live", "fixed"), "history", "live sends the server's replies back, and fixed seeded ones (default live)")
 	set.Var(config.Parsed(&s.CompactShare, "SHARE", metrics.ParseShare), "compact-share", "agent: sessions that compact their history")
 	set.Var(config.Choice(&s.Order, "tile", "interleave", "random"), "order", "longdoc: tile, interleave or random")
-	set.IntVar(&s.Questions, "questions", 0, "longdoc: `N` questions on each document in a round")
+	set.Var(config.Parsed(&s.Questions, "N", ParseCount), "questions", "longdoc: questions on each document in a round")
 	s.Seed = 1
 	set.Var(config.Parsed(&s.Seed, "N", parseSeed), "seed", "fixes lengths, sharing and timing (default 1)")
 	set.StringVar(&s.Salt, "salt", "", "`TEXT` that makes prompts new; repeat one to meet a warm cache (default: random)")
@@ -131,6 +132,15 @@ func ParseCount(s string) (int, error) {
 	n, err := strconv.ParseUint(s, 10, 31)
 	if err != nil || n == 0 {
 		return 0, fmt.Errorf("%q is not a whole number above 0", s)
+	}
+	return int(n), nil
+}
+
+// parseWhole stands in for pflag's integers, which read 010 as 8.
+func parseWhole(s string) (int, error) {
+	n, err := strconv.ParseUint(s, 10, 31)
+	if err != nil {
+		return 0, fmt.Errorf("%q is not a whole number of 0 or more", s)
 	}
 	return int(n), nil
 }

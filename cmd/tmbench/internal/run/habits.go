@@ -1,10 +1,13 @@
 package run
 
 import (
+	"errors"
+	"slices"
 	"strings"
 
 	"github.com/spf13/pflag"
 
+	"github.com/tmbench/tmbench/cmd/tmbench/internal/config"
 	"github.com/tmbench/tmbench/workloads"
 )
 
@@ -34,14 +37,26 @@ type habits struct {
 }
 
 func (h *habits) register(set *pflag.FlagSet) {
-	set.StringVar(&h.isl, "isl", "", "")
+	set.Var(config.Parsed(&h.isl, "DIST", func(s string) (string, error) {
+		_, err := workloads.ParseLength(s)
+		return s, err
+	}), "isl", "")
 	set.Lookup("isl").Hidden = true
 }
 
-// implied returns our flags for those that were given.
-func (h *habits) implied() map[string]string {
-	if h.isl == "" {
-		return nil
+// implied returns the flags that --isl or --preset stands for.
+func (f *Flags) implied() (map[string]string, error) {
+	switch {
+	case f.habits.isl == "" && f.preset == "":
+		return nil, nil
+	case f.habits.isl == "":
+		return presets[f.preset].flags(f.set.Changed), nil
+	case f.preset != "":
+		return nil, errors.New("--isl and --preset each describe the prompts; use --input-tokens to change a preset")
+	case f.set.Changed("input-tokens"):
+		return nil, errors.New("--isl and --input-tokens each set the prompt's length; give one")
+	case f.set.Changed("workload") && !slices.Equal(f.workloads, []string{workloads.Random}):
+		return nil, errors.New("--isl is the length of a whole prompt, which only --workload random has; use --prefix-tokens and --input-tokens")
 	}
-	return map[string]string{"workload": workloads.Random, "input-tokens": h.isl}
+	return map[string]string{"workload": workloads.Random, "input-tokens": f.habits.isl}, nil
 }

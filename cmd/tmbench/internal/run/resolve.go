@@ -21,16 +21,16 @@ import (
 // job for each workload.
 func (f *Flags) Resolve(stderr io.Writer) ([]loadgen.Job, error) {
 	if f.set.Changed("config") {
+		if f.config == "" {
+			return nil, errors.New("--config is empty; name a YAML file, or leave the flag out")
+		}
 		if err := config.Apply(f.set, f.config); err != nil {
 			return nil, err
 		}
 	}
-	implied := f.habits.implied()
-	if f.preset != "" {
-		if implied != nil {
-			return nil, errors.New("--isl and --preset each describe the prompts; use --input-tokens to change a preset")
-		}
-		implied = presets[f.preset].flags(f.set.Changed)
+	implied, err := f.implied()
+	if err != nil {
+		return nil, err
 	}
 	for name, value := range implied {
 		if f.set.Changed(name) {
@@ -146,6 +146,8 @@ func (f *Flags) jobs(stderr io.Writer) (jobs []loadgen.Job, err error) {
 	}
 	if !f.set.Changed("salt") {
 		f.shape.Salt = strings.ToLower(rand.Text()[:10])
+	} else if f.shape.Salt == "" {
+		return nil, errors.New("--salt is empty; give some text, or leave the flag out for a new salt")
 	}
 	used := map[string]bool{}
 	for _, name := range names {
