@@ -53,6 +53,7 @@ func TestSecondInterruptExitsAtOnce(t *testing.T) {
 	t.Parallel()
 	// Nothing reads its standard output, which is full, so it cannot end in the usual way.
 	p, _ := startHeld(t, func(p *process) { p.Stdout = fullPipe(t) })
+	p.until("run.json", func() bool { return exists(p.path("out/run.json")) })
 	p.signal(syscall.SIGINT)
 	p.prints(&p.stderr, "Ctrl-C again exits at once")
 	p.signal(syscall.SIGINT)
