@@ -1,0 +1,10 @@
+// Bench measures tmbench itself, against a server of known timing.
+//
+//	go run ./ci/bench client [NAME...]              accuracy and cost, against their targets
+//	go run ./ci/bench peers [-keep DIR] [NAME...]   the same load from other benchmarkers
+//	go run ./ci/bench server [-ttft D] [-gap D]     that server alone, until its input closes
+//
+// The server has one core and each client another, so the machine should be
+// otherwise idle. Tables go to standard output. A missed target is a result, and
+// exits with 0; a figure that could not be measured exits with 1.
+package main
