@@ -53,8 +53,9 @@ func (a *Arrivals) Next() (time.Duration, bool) {
 			return a.offset + seconds(a.work/s.From), true
 		}
 		length := s.For.Seconds()
-		if all := (s.From + s.To) / 2 * length; a.work >= all {
-			a.work -= all
+		// The margin keeps rounding from giving a stage the next one's first arrival.
+		if all := (s.From + s.To) / 2 * length; a.work >= all*(1-1e-12) {
+			a.work = max(0, a.work-all)
 			a.offset += s.For
 			continue
 		}

@@ -3,6 +3,7 @@ package reply
 import (
 	"bytes"
 	"encoding/json"
+	"slices"
 
 	"github.com/buger/jsonparser"
 	openai "github.com/sashabaranov/go-openai"
@@ -60,10 +61,14 @@ func (m *mould) cast(data []byte, c chunk) {
 	if c.other || len(text) == 0 || len(c.text) > 0 && len(c.reasoning) > 0 {
 		return
 	}
-	// jsonparser returns slices of its input, so the capacities give the offset.
-	if at := cap(data) - cap(text); at > 0 && at < len(data) && &data[at] == &text[0] {
-		m.before = append(m.before, data[:at]...)
-		m.after = append(m.after[:0], data[at+len(text):]...)
+	// jsonparser returns slices of its input. The same text may be elsewhere in
+	// it too, so the place is found by address.
+	for at := range slices.Backward(data) {
+		if &data[at] == &text[0] {
+			m.before = append(m.before, data[:at]...)
+			m.after = append(m.after[:0], data[at+len(text):]...)
+			return
+		}
 	}
 }
 
@@ -82,6 +87,7 @@ func (d *Decoder) decode(data []byte) (bool, *Fault) {
 	}
 	d.text = append(d.text, c.text...)
 	d.reasoningBytes += len(c.reasoning)
+	d.spaces += bytes.Count(c.text, []byte(" ")) + bytes.Count(c.reasoning, []byte(" "))
 	return c.tokens || len(c.text) > 0 || len(c.reasoning) > 0, nil
 }
 
@@ -140,7 +146,8 @@ func (d *Decoder) parse(data []byte) (c chunk) {
 func (d *Decoder) parseShared(c *chunk, key, value []byte, kind jsonparser.ValueType) {
 	switch {
 	case string(key) == "usage" && kind == jsonparser.Object:
-		if u := parseUsage(value); u != nil {
+		// All zeros stand for "not yet".
+		if u := parseUsage(value); u.input > 0 || u.output > 0 {
 			d.usage, c.other = u, true
 		}
 	case string(key) == "error" && kind == jsonparser.String && len(value) > 0:
@@ -219,7 +226,7 @@ func (d *Decoder) parseCall(c *chunk, fragment []byte) {
 	d.callBytes += len(id) + len(name) + len(arguments)
 
 	// Some servers give no index, or 0 for every call; a new id then starts the next.
-	index, at := orZero(count(fragment, "index")), len(d.calls)-1
+	index, at := max(0, count(fragment, "index")), len(d.calls)-1
 	for at >= 0 && d.calls[at].index != index {
 		at--
 	}

@@ -41,7 +41,8 @@ type Decoder struct {
 	text                      []byte // JSON string bodies
 	calls                     []call
 	reasoningBytes, callBytes int
-	usage, timings            *Usage
+	spaces                    int
+	usage, timings            counts
 	finished, done            bool
 }
 
@@ -62,7 +63,7 @@ func (d *Decoder) Write(b []byte) (int, *Fault) {
 		return 0, Faultf(KindTooLarge, "the body is over the limit of %d MB", maxBodyBytes>>20)
 	}
 	if d.form == unknown {
-		d.sniff(b)
+		b = d.sniff(b)
 	}
 	switch d.form {
 	case document:
@@ -91,9 +92,10 @@ func replyTooLarge() *Fault {
 	return Faultf(KindTooLarge, "the reply is over the limit of %d MB", maxReplyBytes>>20)
 }
 
-// sniff goes by the first character, because Content-Type is often wrong.
-func (d *Decoder) sniff(b []byte) {
-	for _, c := range b {
+// sniff goes by the first character, because Content-Type is often wrong. It
+// returns b from that character on, or all of it for a stream.
+func (d *Decoder) sniff(b []byte) []byte {
+	for i, c := range b {
 		switch c {
 		case ' ', '\t', '\r', '\n', 0xEF, 0xBB, 0xBF: // white space, or a BOM in any number of pieces
 			continue
@@ -102,10 +104,11 @@ func (d *Decoder) sniff(b []byte) {
 		case '<':
 			d.form = page
 		default:
-			d.form = events
+			d.form, i = events, 0
 		}
-		return
+		return b[i:]
 	}
+	return b
 }
 
 func (d *Decoder) event(e sse.Event) error {
@@ -141,10 +144,10 @@ func (d *Decoder) add(object []byte) *Fault {
 func (d *Decoder) Close() (chunks int, fault *Fault) {
 	switch d.form {
 	case page:
-		return 0, Faultf(KindHTMLPage, "HTTP 200: %s", pageText(d.buffer))
+		return 0, Faultf(KindHTMLPage, "HTTP 200: %s", pageText(d.buffer[:min(len(d.buffer), maxPageBytes)]))
 	case document:
 		d.whole, d.done = true, true
-		if fault := d.add(bytes.TrimSpace(trimStart(d.buffer))); fault != nil {
+		if fault := d.add(bytes.TrimSpace(d.buffer)); fault != nil {
 			return 0, fault
 		}
 		chunks = d.chunks
@@ -167,6 +170,9 @@ func (d *Decoder) Reasoned() bool { return d.reasoningBytes > 0 }
 // Estimate is the client's count of the output tokens. A chunk has at least one
 // token, and so has a word.
 func (d *Decoder) Estimate() int { return max(d.chunks, len(strings.Fields(d.Text()))) }
+
+// Progress is a cheap guess at the tokens so far, from chunks and spaces.
+func (d *Decoder) Progress() int { return max(d.chunks, d.spaces) }
 
 // Kept returns the share of the reply that is not reasoning, by size.
 func (d *Decoder) Kept() float64 {

@@ -10,53 +10,50 @@ import (
 type Usage struct {
 	Input, Output int
 	// Cached is nil when the server did not say.
-	Cached    *int
+	Cached *int
+	// Reasoning is the part of Output that was reasoning.
 	Reasoning int
 }
 
-// count returns the number at path. Some servers write counts as 12.0.
-func count(object []byte, path ...string) *int {
+// counts is a Usage without a pointer, since some servers put one in every chunk.
+type counts struct {
+	input, output, cached, reasoning int
+	hasCached                        bool
+}
+
+const absent = -1
+
+// count returns the number at path, or absent. Some servers write counts as 12.0.
+func count(object []byte, path ...string) int {
 	v, err := jsonparser.GetFloat(object, path...)
 	if err != nil || v < 0 || v > math.MaxInt32 {
-		return nil
+		return absent
 	}
-	return new(int(v))
+	return int(v)
 }
 
-func orZero(n *int) int {
-	if n == nil {
-		return 0
-	}
-	return *n
-}
-
-var cachedPaths = [][]string{{"prompt_tokens_details", "cached_tokens"}, {"prompt_cache_hit_tokens"}, {"cached_tokens"}}
-
-// parseUsage returns nil for a usage of all zeros, which stands for "not yet".
-func parseUsage(object []byte) *Usage {
-	u := &Usage{
-		Input:     orZero(count(object, "prompt_tokens")),
-		Output:    orZero(count(object, "completion_tokens")),
-		Reasoning: orZero(count(object, "completion_tokens_details", "reasoning_tokens")),
-	}
-	if u.Input == 0 && u.Output == 0 {
-		return nil
-	}
+func parseUsage(object []byte) counts {
 	// A gateway may fill in the standard field with 0 and pass on the true one.
-	for _, path := range cachedPaths {
-		if n := count(object, path...); n != nil && (u.Cached == nil || *n > *u.Cached) {
-			u.Cached = n
-		}
+	cached := max(count(object, "prompt_tokens_details", "cached_tokens"),
+		count(object, "prompt_cache_hit_tokens"), count(object, "cached_tokens"))
+	u := counts{
+		input: max(0, count(object, "prompt_tokens")), output: max(0, count(object, "completion_tokens")),
+		cached: max(0, cached), hasCached: cached != absent,
+		reasoning: max(0, count(object, "completion_tokens_details", "reasoning_tokens")),
+	}
+	// Some servers count reasoning beside the output, not in it, as their total shows.
+	if u.reasoning > 0 && count(object, "total_tokens") == u.input+u.output+u.reasoning {
+		u.reasoning = 0
 	}
 	return u
 }
 
 // parseTimings reads llama.cpp's counts, whose prompt_n leaves out cached tokens.
-func parseTimings(object []byte) *Usage {
-	computed, predicted := count(object, "prompt_n"), count(object, "predicted_n")
-	u := &Usage{Cached: count(object, "cache_n")}
-	if computed != nil && predicted != nil {
-		u.Input, u.Output = *computed+orZero(u.Cached), *predicted
+func parseTimings(object []byte) counts {
+	cached, computed, predicted := count(object, "cache_n"), count(object, "prompt_n"), count(object, "predicted_n")
+	u := counts{cached: max(0, cached), hasCached: cached != absent}
+	if computed != absent && predicted != absent {
+		u.input, u.output = computed+u.cached, predicted
 	}
 	return u
 }
@@ -64,15 +61,19 @@ func parseTimings(object []byte) *Usage {
 // Usage returns the server's last word on the counts, or nil if that lacks the
 // prompt's or the reply's.
 func (d *Decoder) Usage() *Usage {
-	u := d.usage
+	c := d.usage
 	switch {
-	case u == nil:
-		u = d.timings
-	case u.Cached == nil && d.timings != nil:
-		u.Cached = d.timings.Cached
+	case c == counts{}:
+		c = d.timings
+	case !c.hasCached:
+		c.cached, c.hasCached = d.timings.cached, d.timings.hasCached
 	}
-	if u == nil || u.Input == 0 || u.Output == 0 && d.chunks > 0 {
+	if c.input == 0 || c.output == 0 && d.chunks > 0 {
 		return nil
+	}
+	u := &Usage{Input: c.input, Output: c.output, Reasoning: c.reasoning}
+	if c.hasCached {
+		u.Cached = &c.cached
 	}
 	return u
 }

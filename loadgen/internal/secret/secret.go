@@ -8,6 +8,7 @@ import (
 	"net/url"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -36,8 +37,10 @@ type Set struct {
 // Add adds a secret, in the spellings that a server may echo it in.
 func (s *Set) Add(value string) {
 	quoted, _ := json.Marshal(value)
+	// Go's JSON escapes < > and &, which that of other languages leaves alone.
+	plainly := strconv.Quote(value)
 	forms := []string{
-		value, url.QueryEscape(value), html.EscapeString(value), string(quoted[1 : len(quoted)-1]),
+		value, url.QueryEscape(value), html.EscapeString(value), string(quoted[1 : len(quoted)-1]), plainly[1 : len(plainly)-1],
 		base64.RawStdEncoding.EncodeToString([]byte(value)),
 	}
 	if len(value) < shortest {
@@ -50,8 +53,31 @@ func (s *Set) Add(value string) {
 	}
 }
 
+// AddFields adds the strings with a secret's name, at any depth of decoded JSON.
+func (s *Set) AddFields(name string, value any) {
+	switch v := value.(type) {
+	case string:
+		if Name(name) {
+			s.Add(v)
+		}
+	case []any:
+		for _, item := range v {
+			s.AddFields(name, item)
+		}
+	case map[string]any:
+		for name, member := range v {
+			s.AddFields(name, member)
+		}
+	}
+}
+
 // Scrub returns text with every secret, and every long piece of one, masked.
-func (s *Set) Scrub(text string) string {
+func (s *Set) Scrub(text string) string { return s.ScrubStart(text, len(text)) }
+
+// ScrubStart scrubs the first limit bytes of text. It looks past them, so that
+// the cut cannot leave the start of a secret.
+func (s *Set) ScrubStart(text string, limit int) string {
+	text = text[:min(len(text), limit+piece)]
 	hidden := make([]bool, len(text))
 	for _, form := range s.forms {
 		n := min(len(form), piece)
@@ -69,7 +95,7 @@ func (s *Set) Scrub(text string) string {
 		}
 	}
 	var b strings.Builder
-	for i, hide := range hidden {
+	for i, hide := range hidden[:min(len(text), limit)] {
 		switch {
 		case !hide:
 			b.WriteByte(text[i])

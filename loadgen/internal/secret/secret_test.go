@@ -1,0 +1,44 @@
+package secret
+
+import (
+	"strings"
+	"testing"
+)
+
+func TestScrub(t *testing.T) {
+	var s Set
+	s.Add("sk-0123456789abcdefghij")
+	s.Add(`p&w "x"`)
+	s.Add("x")
+	s.AddFields("", map[string]any{"user": "alice", "a": []any{map[string]any{"api_keys": []any{"deep"}}}})
+	for text, want := range map[string]string{
+		"bad key sk-0123456789abcdefghij.":  "bad key #.",
+		"sk-0123456789a... is wrong":        "#... is wrong",
+		"c2stMDEyMzQ1Njc4OWFiY2RlZmdoaWo=":  "#=",
+		`p%26w+%22x%22 p&amp;w &#34;x&#34;`: "# #",
+		`"p\u0026w \"x\""`:                  `"#"`,
+		`"p&w \"x\""`:                       `"#"`,
+		"deep, deep":                        "#, #",
+		"max sk- alice":                     "max sk- alice",
+	} {
+		if got := s.Scrub(text); got != masked(want) {
+			t.Errorf("%q gives %q, want %q", text, got, masked(want))
+		}
+	}
+	if got := s.ScrubStart("key sk-0123456789abcdefghij and more", 5); got != "key "+Mask {
+		t.Errorf("a cut inside the secret gives %q", got)
+	}
+}
+
+func masked(text string) string { return strings.ReplaceAll(text, "#", Mask) }
+
+func TestName(t *testing.T) {
+	for name, want := range map[string]bool{
+		"Authorization": true, "x-api-key": true, "access_token": true, "Cookie": true, "sig": true,
+		"min_tokens": false, "X-Request-Id": false, "design": false,
+	} {
+		if Name(name) != want {
+			t.Errorf("Name(%q) is %v", name, !want)
+		}
+	}
+}
