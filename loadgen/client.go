@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	"github.com/tmbench/tmbench/loadgen/internal/secret"
 	"github.com/tmbench/tmbench/loadgen/internal/wire"
@@ -27,7 +28,7 @@ type Client struct {
 	dialect  dialect
 
 	facts       metrics.Endpoint
-	hasUsage    bool
+	waitEnds    time.Time // zero without --wait
 	warnings    []metrics.Warning
 	kernelTimes atomic.Bool
 }
@@ -107,8 +108,7 @@ const maxMessageRunes = 300
 // clean makes a server's text fit to store and show: short, on one line, and
 // without secrets.
 func (c *Client) clean(text string) string {
-	// Enough is scrubbed that the cut cannot leave the start of a secret.
-	runes := []rune(metrics.Printable(c.secrets.Scrub(text[:min(len(text), 16*maxMessageRunes)])))
+	runes := []rune(metrics.Printable(c.secrets.ScrubStart(text, 16*maxMessageRunes)))
 	if len(runes) > maxMessageRunes {
 		return string(runes[:maxMessageRunes]) + "..."
 	}

@@ -146,10 +146,9 @@ func (e *Endpoint) extraFields(secrets *secret.Set) (fields map[string]json.RawM
 		if instead, own := ownFields[name]; own {
 			return nil, settingsErrorf("--extra-body cannot set %s: %s", name, instead)
 		}
-		var text string
-		if secret.Name(name) && json.Unmarshal(value, &text) == nil {
-			secrets.Add(text)
-		}
+		var decoded any
+		_ = json.Unmarshal(value, &decoded) // skips only a number that is out of range
+		secrets.AddFields(name, decoded)
 		var compact bytes.Buffer
 		_ = json.Compact(&compact, value) // it has just been parsed
 		fields[name] = compact.Bytes()

@@ -2,7 +2,6 @@ package loadgen
 
 import (
 	"bytes"
-	"compress/gzip"
 	"context"
 	"errors"
 	"io"
@@ -34,7 +33,7 @@ type exchange struct {
 	get     *url.URL
 	body    []byte
 	session string // for the session header
-	// cancelAfter is the number of chunks after which the client hangs up, if above 0.
+	// cancelAfter is the number of tokens after which the client hangs up, if above 0.
 	cancelAfter int
 	timeout     time.Duration
 
@@ -48,6 +47,7 @@ type exchange struct {
 
 	reply       reply.Decoder
 	first, last time.Time // of the chunks with tokens
+	received    time.Time // of the last bytes of the body
 	chunks      int
 	gaps        []time.Duration
 
@@ -90,7 +90,7 @@ func (c *Client) converse(ctx context.Context, x *exchange, conn *wire.Conn, dea
 		err = x.read(response, conn, dog)
 	}
 	verdict := dog.stop()
-	x.settle(err, verdict, conn, &c.endpoint)
+	x.settle(err, verdict, &c.endpoint)
 	if conn.KernelTimes() {
 		c.kernelTimes.Store(true)
 	}
@@ -134,9 +134,7 @@ func (x *exchange) read(response *http.Response, conn *wire.Conn, dog *watchdog)
 	}
 	var body io.Reader = response.Body
 	if strings.EqualFold(response.Header.Get("Content-Encoding"), "gzip") {
-		if body, err = gzip.NewReader(body); err != nil {
-			return err
-		}
+		body = newGunzipper(body)
 	}
 	switch {
 	case refused:
@@ -168,11 +166,13 @@ func (x *exchange) readStream(body io.Reader, conn *wire.Conn, dog *watchdog) er
 	defer readBuffers.Put(buffer)
 	for {
 		n, err := body.Read(buffer[:])
-		arrived := conn.Received()
+		if n > 0 {
+			x.received = conn.Received()
+		}
 		chunks, fault := x.reply.Write(buffer[:n])
 		if chunks > 0 {
-			x.arrive(chunks, arrived)
-			dog.token(arrived)
+			x.arrive(chunks, x.received)
+			dog.token(x.received)
 		}
 		switch {
 		case fault != nil:
@@ -184,7 +184,7 @@ func (x *exchange) readStream(body io.Reader, conn *wire.Conn, dog *watchdog) er
 			dog.linger(drainLimit)
 		case x.reply.Finished():
 			dog.linger(tailLimit)
-		case x.cancelAfter > 0 && x.chunks >= x.cancelAfter:
+		case x.cancelAfter > 0 && x.reply.Progress() >= x.cancelAfter:
 			x.cancelled = true
 			return nil
 		}

@@ -63,6 +63,7 @@ var stageSyntax = regexp.MustCompile(`^([\d.]+?)(?:(?:-|\.\.)([\d.]+))?@(.+)$`)
 // from 10 to 100 over 2 minutes.
 func ParseStages(s string) (Stages, error) {
 	var stages Stages
+	var total time.Duration
 	for word := range strings.SplitSeq(strings.Join(strings.Fields(s), ""), ",") {
 		bad := fmt.Errorf("%q is not a stage: want LEVEL@TIME or FROM-TO@TIME, as in 10@30s,10-100@2m", word)
 		m := stageSyntax.FindStringSubmatch(word)
@@ -74,6 +75,9 @@ func ParseStages(s string) (Stages, error) {
 		length, err3 := time.ParseDuration(m[3])
 		if cmp.Or(err1, err2, err3) != nil || length <= 0 {
 			return Stages{}, bad
+		}
+		if total += length; total < 0 {
+			return Stages{}, fmt.Errorf("the stages up to %q last for centuries", word)
 		}
 		stages.list = append(stages.list, pace.Stage{From: from, To: to, For: length})
 	}

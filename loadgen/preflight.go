@@ -24,11 +24,16 @@ var greeting = workloads.Turn{Messages: []workloads.Message{
 
 func (c *Client) preflight(ctx context.Context) error {
 	began := time.Now()
+	if c.endpoint.Wait > 0 {
+		c.waitEnds = began.Add(c.endpoint.Wait)
+	}
 	for {
 		attempt := time.Now()
 		err := c.meetTargets(ctx)
 		if err == nil && c.endpoint.Wait > 0 {
-			c.facts.ReadyAfter = time.Since(began).Seconds()
+			for _, t := range c.targets {
+				c.facts.ReadyAfter = max(c.facts.ReadyAfter, t.answered.Sub(began).Seconds())
+			}
 		}
 		switch {
 		case err == nil || c.endpoint.Wait == 0 || !starting(err):
@@ -39,6 +44,11 @@ func (c *Client) preflight(ctx context.Context) error {
 		}
 		sleep(ctx, pollEvery-time.Since(attempt))
 	}
+}
+
+// waitedOut reports whether --wait has passed with no reply from t.
+func (c *Client) waitedOut(t *target) bool {
+	return !c.waitEnds.IsZero() && t.answered.IsZero() && !time.Now().Before(c.waitEnds)
 }
 
 // starting reports whether err is what a server gives before it is ready.
@@ -59,18 +69,32 @@ func (c *Client) meetTargets(ctx context.Context) error {
 			}
 			c.endpoint.Models = []string{listed[0].ID}
 		}
-		if i == 0 {
-			if err := c.negotiate(ctx); err != nil {
-				return c.blameModel(err, t, c.endpoint.Models[0], listed)
-			}
+		if r, ok := errors.AsType[*refusal](err); ok && r.Kind == reply.KindTimeout && c.waitedOut(t) {
+			return err
+		}
+		if err := c.greet(ctx, t, i == 0); err != nil {
+			return c.blameModel(err, t, c.endpoint.Models[0], listed)
+		}
+		// The server may have come up since it was asked for its models.
+		if c.endpoint.Wait > 0 && starting(err) {
+			listed, _ = c.listModels(ctx, t)
 		}
 		for j, model := range c.endpoint.Models {
-			if err := c.checkModel(ctx, t, model, listed, i+j == 0); err != nil {
+			if err := c.checkModel(ctx, t, model, listed, j == 0); err != nil {
 				return err
 			}
 		}
 	}
 	return nil
+}
+
+// greet gets a reply from t's first model. The first target sets the dialect.
+func (c *Client) greet(ctx context.Context, t *target, first bool) error {
+	if first {
+		return c.negotiate(ctx)
+	}
+	_, err := c.probe(ctx, t, c.dialect, c.endpoint.Models[0], greeting)
+	return err
 }
 
 func noModel(err error) error {
@@ -152,7 +176,7 @@ func obeysCap(x *exchange) bool {
 	if u := x.reply.Usage(); u != nil {
 		return u.Output <= probeTokens+1
 	}
-	return x.chunks <= probeTokens+1
+	return x.reply.Estimate() <= probeTokens+1
 }
 
 // buildUp finds a bare request that works, and adds one optional field at a time.
@@ -165,6 +189,12 @@ func (c *Client) buildUp(bare dialect, ask func(dialect) (*exchange, error)) (*e
 	}
 	if err != nil {
 		return nil, refused
+	}
+	// A 500 may have been a fault that has passed, and no refusal of the form.
+	if r, ok := errors.AsType[*refusal](refused); ok && r.Status/100 != 4 {
+		if again, err := ask(bare); err == nil {
+			d, x = bare, again
+		}
 	}
 	if d.capField != bare.capField {
 		c.warn("field_changed", "the server refuses max_tokens, so requests carry max_completion_tokens")

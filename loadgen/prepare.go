@@ -21,6 +21,7 @@ func (c *Client) Prepare(ctx context.Context, job *Job) error {
 	if err := job.Validate(); err != nil {
 		return err
 	}
+	job.warnings = nil
 	s := job.Workload
 	s.Salt += " preflight"
 	plan, err := workloads.New(s, workloads.Calibration{})
@@ -60,8 +61,6 @@ func (c *Client) calibrate(ctx context.Context, job *Job, s workloads.Settings) 
 		}
 		u := x.reply.Usage()
 		if u == nil {
-			// Counts that come only sometimes are as good as none.
-			c.hasUsage = false
 			return 0, errNoUsage
 		}
 		if u.Input > most {

@@ -1,6 +1,7 @@
 package loadgen
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -18,7 +19,7 @@ const (
 	probeTries     = 6
 	firstBackoff   = 50 * time.Millisecond
 	longestBackoff = 10 * time.Second
-	// probeTokens is the cap on a probe's reply, and runaway the number of chunks
+	// probeTokens is the cap on a probe's reply, and runaway the number of tokens
 	// at which the client hangs up on a server that ignores it.
 	probeTokens = 4
 	runaway     = 64
@@ -62,7 +63,9 @@ func refusedContent(err error) bool {
 	return r.Kind == reply.KindStreamError
 }
 
-var aboutContext = regexp.MustCompile(`(?i)context|too (long|large)|max(imum)?.{0,30}(length|tokens)`)
+// aboutContext goes by phrases, because an error may quote the whole request.
+var aboutContext = regexp.MustCompile(`(?i)context.?(window|length|size|limit)|n_ctx|too (long|large|many tokens)|` +
+	`maximum.{0,30}(length|tokens)|max_(model_len|seq_len|num_tokens|input|new_tokens)|max_tokens must be at least|exceeds?.{0,30}(context|token)`)
 
 // tooLong reports whether err says that the prompt does not fit.
 func tooLong(err error) bool {
@@ -93,13 +96,13 @@ func (c *Client) try(ctx context.Context, request exchange) (*exchange, error) {
 			return nil, context.Cause(ctx)
 		}
 		// A reasoning model can spend a probe's few tokens unseen.
-		if x.fault == nil || x.fault.Kind == reply.KindEmpty && x.reply.Usage() != nil {
+		if x.fault == nil || x.fault.Kind == reply.KindEmpty && (x.reply.Finished() || x.reply.Usage() != nil) {
 			return &x, nil
 		}
 		if x.fault.Status/100 == 3 && try < probeTries && c.follow(&request, &x) {
 			continue
 		}
-		if try >= tries(x.fault) {
+		if try >= tries(x.fault) || c.waitedOut(x.target) {
 			r := &refusal{*x.fault, c.secrets.Scrub(x.target.name)}
 			r.Message = c.clean(r.Message)
 			return nil, r
@@ -143,8 +146,10 @@ func (c *Client) probe(ctx context.Context, t *target, d dialect, model string, 
 		return nil, err
 	}
 	if u := x.reply.Usage(); u != nil {
-		c.hasUsage = true
 		c.facts.ReportsCached = c.facts.ReportsCached || u.Cached != nil
+	}
+	if t.answered.IsZero() {
+		t.answered = cmp.Or(x.first, time.Now())
 	}
 	c.facts.Protocol = x.protocol
 	return x, nil

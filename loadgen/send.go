@@ -76,7 +76,7 @@ func (s *sender) encode(of *session) {
 	of.body = s.dialect.encode(s.endpoint.Models[s.model(of.index)], of.next)
 }
 
-// cancelAfter returns after how many chunks a request is cancelled, or 0.
+// cancelAfter returns after how many tokens a request is cancelled, or 0.
 func (s *sender) cancelAfter(r request) int {
 	if s.cancelShare == 0 {
 		return 0

@@ -1,6 +1,7 @@
 package loadgen
 
 import (
+	"cmp"
 	"encoding/base64"
 	"errors"
 	"net/http"
@@ -8,6 +9,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/tmbench/tmbench/loadgen/internal/secret"
 	"github.com/tmbench/tmbench/loadgen/internal/wire"
@@ -32,6 +34,8 @@ type target struct {
 	route  *url.URL
 	header http.Header
 	pool   *wire.Pool
+	// answered is when the first reply to a probe began.
+	answered time.Time
 }
 
 var versioned = regexp.MustCompile(`/(v\d\w*|deployments)(/|$)`)
@@ -46,7 +50,10 @@ func parseTarget(raw string, secrets *secret.Set) (*target, *url.Userinfo, error
 	}
 	u, err := url.Parse(raw)
 	if err != nil {
-		// The outer error quotes the URL, password and all.
+		// The outer error quotes the URL, and the inner one may quote a piece of a password.
+		if strings.Contains(raw, "@") {
+			return nil, nil, settingsErrorf("--url is not a URL; in a password, write / ? # and %% as %%2F %%3F %%23 and %%25")
+		}
 		return nil, nil, settingsErrorf("--url is not a URL: %w", errors.Unwrap(err))
 	}
 	user := u.User
@@ -56,10 +63,11 @@ func parseTarget(raw string, secrets *secret.Set) (*target, *url.Userinfo, error
 		return nil, nil, settingsErrorf("--url %s: want http:// or https://, a host, and a port up to 65535", t.name)
 	}
 
-	u.Path, u.RawPath = strings.TrimRight(u.Path, "/"), ""
+	// RawPath keeps an escaped slash, as in a model's name, from becoming a real one.
+	u.Path, u.RawPath = strings.TrimRight(u.Path, "/"), strings.TrimRight(u.EscapedPath(), "/")
 	for _, api := range []string{apiChat, apiCompletions} {
 		if path, ok := strings.CutSuffix(u.Path, routes[api]); ok && t.api == "" {
-			u.Path, t.api = path, api
+			u.Path, u.RawPath, t.api = path, strings.TrimSuffix(u.RawPath, routes[api]), api
 		}
 	}
 	t.base = u
@@ -71,7 +79,7 @@ func parseTarget(raw string, secrets *secret.Set) (*target, *url.Userinfo, error
 
 func at(base *url.URL, route string) *url.URL {
 	u := *base
-	u.Path += route
+	u.Path, u.RawPath = base.Path+route, base.EscapedPath()+route
 	return &u
 }
 
@@ -79,12 +87,16 @@ func at(base *url.URL, route string) *url.URL {
 func withoutSecrets(u url.URL, secrets *secret.Set) string {
 	var shown []string
 	for pair := range strings.SplitSeq(u.RawQuery, "&") {
-		if name, value, _ := strings.Cut(pair, "="); value != "" && name != "api-version" {
+		name, value, named := strings.Cut(pair, "=")
+		if !named {
+			name, value = "", pair
+		}
+		if value != "" && name != "api-version" {
 			plain, _ := url.QueryUnescape(value)
 			if secret.Name(name) || len(plain) >= 8 {
 				secrets.Add(plain)
 			}
-			pair = name + "=" + secret.Mask
+			pair = strings.TrimSuffix(pair, value) + secret.Mask
 		}
 		shown = append(shown, pair)
 	}
@@ -99,7 +111,7 @@ func (t *target) authorize(shared http.Header, user *url.Userinfo, key string, s
 	case t.header.Get("Authorization") != "" || t.header.Get("Api-Key") != "":
 	case user != nil:
 		password, _ := user.Password()
-		secrets.Add(password)
+		secrets.Add(cmp.Or(password, user.Username())) // a name alone is a token
 		secrets.Add(user.Username() + ":" + password)
 		t.header.Set("Authorization", "Basic "+base64.StdEncoding.EncodeToString([]byte(user.Username()+":"+password)))
 	case key == "":

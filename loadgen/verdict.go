@@ -9,18 +9,17 @@ import (
 	"syscall"
 
 	"github.com/tmbench/tmbench/loadgen/internal/reply"
-	"github.com/tmbench/tmbench/loadgen/internal/wire"
 )
 
 // settle decides how x ended, given how reading stopped.
-func (x *exchange) settle(err error, v verdict, conn *wire.Conn, e *Endpoint) {
+func (x *exchange) settle(err error, v verdict, e *Endpoint) {
 	ended := x.header != nil && (errors.Is(err, io.EOF) || v == lingered || x.reply.Done())
 	switch {
 	case x.fault != nil || x.cancelled || ended && x.get != nil:
 	case ended:
 		var chunks int
 		chunks, x.fault = x.reply.Close()
-		x.arrive(chunks, conn.Received())
+		x.arrive(chunks, x.received)
 	case v == calledOff:
 		x.cancelled = true
 	case v == timedOut:

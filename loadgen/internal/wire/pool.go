@@ -16,6 +16,8 @@ import (
 	"net/url"
 	"sync"
 	"time"
+
+	"golang.org/x/net/http/httpproxy"
 )
 
 const (
@@ -53,10 +55,14 @@ func NewPool(u *url.URL, o Options) *Pool {
 		dial = new(net.Dialer).DialContext
 	}
 	port := cmp.Or(u.Port(), map[string]string{"http": "80", "https": "443"}[u.Scheme])
+	// Asked by net/http, the rules would see the host without its port, and an
+	// IPv6 address without its brackets.
+	proxyFor := httpproxy.FromEnvironment().ProxyFunc()
+	proxy := func(*http.Request) (*url.URL, error) { return proxyFor(u) }
 	return &Pool{
 		scheme: u.Scheme, address: net.JoinHostPort(u.Hostname(), port),
 		transport: &http.Transport{
-			Proxy: http.ProxyFromEnvironment, TLSClientConfig: o.TLS.Clone(), Protocols: o.Protocols,
+			Proxy: proxy, TLSClientConfig: o.TLS.Clone(), Protocols: o.Protocols,
 			// Asking for gzip would invite a proxy to buffer the stream.
 			DisableCompression: true, MaxResponseHeaderBytes: maxHeaderLen,
 			DialContext: func(ctx context.Context, network, address string) (net.Conn, error) {
