@@ -91,7 +91,7 @@ func memory(s shape, limit int64) measurement {
 	// Two runs' peaks differ by where garbage collections happen to fall.
 	const allowed = 1.1
 	return func(ctx context.Context, r *rig) (*finding, error) {
-		f := &finding{detail: fmt.Sprintf("%v. Peaks run from launch to exit", s)}
+		f := &finding{detail: fmt.Sprintf("%v. The table's peaks cover launch to exit", s)}
 		var peaks []int64
 		for _, times := range []int{1, 10} {
 			s := s
@@ -106,7 +106,7 @@ func memory(s shape, limit int64) measurement {
 				fmt.Sprintf("Peak RSS, %d requests", s.requests), fmt.Sprintf("%s, %d streams at once", megabytes(peak), atOnce),
 				fmt.Sprintf("%s, %d", megabytes(limit), s.streams), peak < limit && atOnce == s.streams,
 			})
-			f.detail += fmt.Sprintf("; %s by the end of sending for %.0f s", megabytes(t.usage.PeakRSSBy(to)), to.Sub(from).Seconds())
+			f.detail += fmt.Sprintf(". While sending for %.0f s, the peak was %s", to.Sub(from).Seconds(), megabytes(t.usage.PeakRSSBy(to)))
 			peaks, f.runs = append(peaks, peak), append(f.runs, run)
 		}
 		growth := float64(peaks[1]) / float64(peaks[0])

@@ -7,4 +7,7 @@
 // The server has one core and each client another, so the machine should be
 // otherwise idle. Tables go to standard output. A missed target is a result, and
 // exits with 0; a figure that could not be measured exits with 1.
+//
+// The peers are installed on first use, and take about 16 GB: GuideLLM and vLLM
+// each depend on PyTorch.
 package main
