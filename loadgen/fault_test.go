@@ -3,6 +3,7 @@ package loadgen
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
@@ -36,7 +37,7 @@ func endless(code int, start, piece string) func(*call) {
 func raw(text string) func(*call) {
 	return func(c *call) {
 		conn, _, _ := http.NewResponseController(c.w).Hijack()
-		io.WriteString(conn, text)
+		fmt.Fprint(conn, text)
 		conn.Close()
 	}
 }

@@ -70,7 +70,7 @@ func (f *fake) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	switch {
 	case f.front != nil && f.front(w, r):
 	case strings.HasSuffix(r.URL.Path, "/models") && f.listing != "none":
-		io.WriteString(w, cmp.Or(f.listing, `{"data":[{"id":"m"}]}`))
+		fmt.Fprint(w, cmp.Or(f.listing, `{"data":[{"id":"m"}]}`))
 	case strings.HasSuffix(r.URL.Path, "/completions"):
 		c := &call{server: f, w: w, r: r, at: time.Now(), chat: strings.HasSuffix(r.URL.Path, "/chat/completions")}
 		if err := cmp.Or(json.Unmarshal(body, c), json.Unmarshal(body, &c.fields)); err != nil || c.chat == (c.Prompt != "") {
@@ -187,13 +187,13 @@ func (c *call) session() string { return c.r.Header.Get(sessionHeader) }
 
 func (c *call) fail(status int, body string) {
 	c.w.WriteHeader(status)
-	io.WriteString(c.w, body)
+	fmt.Fprint(c.w, body)
 }
 
 // send flushes text at a time after the call came, unless the client has gone.
 func (c *call) send(after time.Duration, text ...string) {
 	sleep(c.r.Context(), time.Until(c.at.Add(after)))
-	io.WriteString(c.w, strings.Join(text, ""))
+	fmt.Fprint(c.w, strings.Join(text, ""))
 	_ = http.NewResponseController(c.w).Flush()
 }
 

@@ -95,7 +95,7 @@ func tunnel(t *testing.T, to string) func(http.ResponseWriter, *http.Request) bo
 		far := must(net.Dial("tcp", to))
 		near, _, _ := http.NewResponseController(w).Hijack()
 		copies.Go(func() {
-			io.WriteString(near, "HTTP/1.1 200 OK\r\n\r\n")
+			fmt.Fprint(near, "HTTP/1.1 200 OK\r\n\r\n")
 			copies.Go(func() { _, _ = io.Copy(far, near); far.Close() })
 			_, _ = io.Copy(near, far)
 			near.Close()
@@ -157,7 +157,7 @@ func TestCredentials(t *testing.T) {
 			f := new(fake)
 			r := onLoopback(t, f)
 			r.URLs[0] = strings.Replace(r.URLs[0], "//", "//"+test.user, 1) + test.path
-			r.APIKey, r.Headers = "the-key\n", append(test.headers, "Host: front")
+			r.APIKey, r.Headers = "the-key\n", append([]string{"Host: front"}, test.headers...)
 			r.run(singles(oneByOne(1)))
 			seen := f.seen("measured")[0].r
 			equal(t, "headers", []string{seen.Header.Get("Authorization"), seen.Header.Get("Api-Key"), seen.Host}, []string{test.authorization, test.apiKey, "front"})

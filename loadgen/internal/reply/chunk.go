@@ -111,8 +111,7 @@ func objects(array []byte, use func(object []byte)) {
 }
 
 func (d *Decoder) parse(data []byte) (c chunk) {
-	var top func(key, value []byte, kind jsonparser.ValueType)
-	top = func(key, value []byte, kind jsonparser.ValueType) {
+	top := func(key, value []byte, kind jsonparser.ValueType) {
 		switch {
 		case string(key) == "choices" && kind == jsonparser.Array:
 			first := true
