@@ -60,7 +60,7 @@ func samplesNeeded(percentile int) int64 {
 // tooFew says so if a percentile rests on too few samples.
 func tooFew(f metrics.Figure, s *metrics.Summary) string {
 	if have, need := f.Samples(s), samplesNeeded(f.Percentile); have < need {
-		return fmt.Sprintf("rests on %d %s; p%d needs %d", have, f.Sample, f.Percentile, need)
+		return fmt.Sprintf("p%d needs %d %s, and this rests on %d", f.Percentile, need, f.Sample, have)
 	}
 	return ""
 }

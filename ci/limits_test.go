@@ -29,7 +29,7 @@ func TestRequire(t *testing.T) {
 	}{
 		{"met", nil, []string{"ttft.p95<=200ms"}, Pass, ""},
 		{"one of two missed", nil, []string{"ttft.p95<200ms", "ttft.p50<=1s"}, Fail, ""},
-		{"few samples", nil, []string{"ttft.p99<=1s"}, Pass, "rests on 100 requests; p99 needs 459"},
+		{"few samples", nil, []string{"ttft.p99<=1s"}, Pass, "p99 needs 459 requests, and this rests on 100"},
 		{"no samples, upper limit", nil, []string{"tpot.p50<=1h"}, Fail, "no samples"},
 		{"no samples, lower limit", nil, []string{"hit_rate>=0"}, Fail, "no samples"},
 		{"errors are always gated", failing(2), []string{"ttft.p95<=1s"}, Fail, ""},

@@ -95,7 +95,7 @@ func (c *Client) converse(ctx context.Context, x *exchange, conn *wire.Conn, dea
 		c.kernelTimes.Store(true)
 	}
 
-	reusable := response != nil && errors.Is(err, io.EOF) && verdict == inTime && !response.Close
+	reusable := response != nil && errors.Is(err, io.EOF) && verdict == inTime && !response.Close && !x.target.hangsUp
 	if !reusable {
 		conn.Close()
 	}

@@ -16,6 +16,8 @@ import (
 // Defaults and limits of a Load.
 const (
 	defaultConcurrency = 4
+	defaultRequests    = 500 // enough for a p99
+	defaultDuration    = time.Minute
 	sessionsPerSlot    = 4
 	maxConcurrency     = 100_000
 	maxSessions        = 10_000_000
@@ -23,7 +25,7 @@ const (
 )
 
 // A Load says when requests are sent. The zero Load is a closed loop of 4 that
-// stops after 200 requests.
+// stops after 500 requests or a minute.
 type Load struct {
 	// Concurrency is the number of requests in flight in a closed loop. Beside a
 	// rate it is only a cap.
@@ -158,9 +160,9 @@ func (l Load) gammaShape() float64 {
 func (l Load) withDefaults() Load {
 	kind, stages := l.shape()
 	// Enough to fill every slot many times over, or for ten seconds of arrivals.
-	requests := max(200, 25*l.slots())
+	requests := max(defaultRequests, 25*l.slots())
 	if kind != closedLoop {
-		requests = max(200, int(10*l.peak()))
+		requests = max(defaultRequests, int(10*l.peak()))
 		if l.Arrival == "" && l.Burstiness != 0 {
 			l.Arrival = "gamma"
 		}
@@ -179,7 +181,7 @@ func (l Load) withDefaults() Load {
 		l.Duration = length
 	}
 	if l.Requests == 0 && l.Duration == 0 {
-		l.Requests = requests
+		l.Requests, l.Duration = requests, defaultDuration
 	}
 	return l
 }

@@ -84,7 +84,25 @@ func (c *Client) meetTargets(ctx context.Context) error {
 				return err
 			}
 		}
+		if err := c.checkReuse(ctx, t); err != nil {
+			return err
+		}
 	}
+	return nil
+}
+
+// checkReuse finds out whether a connection outlives a stream. llama.cpp closes
+// it without saying so, and a request that crossed the close would fail for no
+// fault of the server's. A probe that meets this is retried on a new connection.
+func (c *Client) checkReuse(ctx context.Context, t *target) error {
+	const chances = 3
+	for range chances {
+		x, err := c.probe(ctx, t, c.dialect, c.endpoint.Models[0], greeting)
+		if err != nil || x.connect == 0 {
+			return err
+		}
+	}
+	t.hangsUp = true
 	return nil
 }
 

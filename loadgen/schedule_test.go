@@ -90,7 +90,7 @@ func TestConcurrencyIsReachedAndNeverPassed(t *testing.T) {
 	})
 	bubble(t, "or there is a warning", func(t *testing.T) {
 		s := inMemory(t, &fake{ttft: 50 * ms}).run(chats(4, Load{Concurrency: 8, Requests: 8}))
-		says(t, s.warnings("concurrency_not_reached"), "at most 2")
+		says(t, s.warnings("concurrency_not_reached"), "peaked at 2")
 	})
 }
 

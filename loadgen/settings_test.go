@@ -89,8 +89,8 @@ func TestLoadsAreDescribedInFull(t *testing.T) {
 		load Load
 		want metrics.Settings
 	}{
-		{Load{}, metrics.Settings{"concurrency": 4, "sessions": 16, "requests": 200}},
-		{Load{Rate: 50, WarmupRequests: 3}, metrics.Settings{"rate": 50.0, "arrival": "poisson", "requests": 500, "warmup": 3}},
+		{Load{}, metrics.Settings{"concurrency": 4, "sessions": 16, "requests": 500, "duration": "1m0s"}},
+		{Load{Rate: 70, WarmupRequests: 3}, metrics.Settings{"rate": 70.0, "arrival": "poisson", "requests": 700, "duration": "1m0s", "warmup": 3}},
 		{
 			Load{SessionRateStages: stagesOf("1@2s,3@4s"), Burstiness: 2, Duration: time.Hour},
 			metrics.Settings{"session_rate_stages": "1@2s,3@4s", "arrival": "gamma", "burstiness": 2.0, "duration": "6s"},

@@ -1,6 +1,9 @@
 package loadgen
 
 import (
+	"runtime"
+
+	"github.com/tmbench/tmbench/loadgen/internal/selfwatch"
 	"github.com/tmbench/tmbench/workloads"
 )
 
@@ -29,6 +32,7 @@ type supply struct {
 	first   fifo[*session]
 	rest    chan *session
 	stopped chan struct{}
+	procs   int // GOMAXPROCS to go back to, if it was raised
 }
 
 // newSupply returns once it has the sessions that the run opens with. After those
@@ -51,8 +55,17 @@ func newSupply(w workloads.Workload, encode func(*session), opening, burst int) 
 	for ; len(s.rest) < depth; k++ {
 		s.rest <- build(k)
 	}
+	// Writing and encoding a large prompt takes milliseconds, and Go would not
+	// interrupt that for a request that is due. The kernel will, given a thread.
+	large := s.first[0].next.Tokens() >= largeTokens
+	if large && runtime.GOMAXPROCS(0) == 1 {
+		s.procs = runtime.GOMAXPROCS(2)
+	}
 	go func() {
 		defer close(s.rest)
+		if large {
+			selfwatch.Background()
+		}
 		for ; ; k++ {
 			select {
 			case s.rest <- build(k):
@@ -74,5 +87,8 @@ func (s *supply) take() *session {
 func (s *supply) close() {
 	close(s.stopped)
 	for range s.rest { //nolint:revive // waits for the goroutine to end
+	}
+	if s.procs > 0 {
+		runtime.GOMAXPROCS(s.procs)
 	}
 }

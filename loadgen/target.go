@@ -33,7 +33,9 @@ type target struct {
 	api    string
 	route  *url.URL
 	header http.Header
-	pool   *wire.Pool
+	// hangsUp is set for a server that closes a connection after a stream.
+	hangsUp bool
+	pool    *wire.Pool
 	// answered is when the first reply to a probe began.
 	answered time.Time
 }

@@ -225,3 +225,19 @@ func TestRedirects(t *testing.T) {
 	equal(t, "errors of a run", r.run(singles(oneByOne(2))).Errors, map[string]int64{"http_307": 2})
 	equal(t, "requests to the other host", strays.Load(), 0)
 }
+
+// llama.cpp closes a connection after a stream, a moment late and unannounced.
+func TestAServerThatHangsUpAfterEachStream(t *testing.T) {
+	var streamed sync.Map
+	f := &fake{front: func(_ http.ResponseWriter, r *http.Request) bool {
+		if r.Method != http.MethodPost {
+			return false
+		}
+		// The server has one such value for each connection, which a port number is not.
+		if _, again := streamed.LoadOrStore(r.Context().Value(http.LocalAddrContextKey), true); again {
+			panic(http.ErrAbortHandler)
+		}
+		return false
+	}}
+	equal(t, "requests", onLoopback(t, f).run(singles(Load{Concurrency: 2, Requests: 10})).Requests, allOK(10))
+}

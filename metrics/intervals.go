@@ -2,7 +2,7 @@ package metrics
 
 import (
 	"bytes"
-	"errors"
+	"cmp"
 	"fmt"
 	"io"
 	"strconv"
@@ -38,7 +38,7 @@ func newIntervalLog(w io.Writer, start time.Time) (*intervalLog, error) {
 	// The log's header holds whole seconds, so offsets have to count from one.
 	base := start.Unix() * 1000
 	l.writer.SetBaseTime(base)
-	return l, errors.Join(
+	return l, cmp.Or(
 		l.writer.OutputLogFormatVersion(), l.writer.OutputStartTime(base), l.writer.OutputBaseTime(base), l.writer.OutputLegend())
 }
 

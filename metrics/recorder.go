@@ -1,6 +1,7 @@
 package metrics
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -83,9 +84,11 @@ func Create(dir string, info RunInfo) (_ *Recorder, err error) {
 	info.Host = Host{runtime.GOOS, runtime.GOARCH, runtime.GOMAXPROCS(0)}
 	r := &Recorder{dir: dir, info: info, stop: make(chan struct{})}
 	defer func() {
-		if err != nil {
-			r.requests.Close()
-			r.log.Close()
+		for _, f := range []*os.File{r.requests, r.log} {
+			if err != nil && f != nil {
+				f.Close()
+				os.Remove(f.Name())
+			}
 		}
 	}()
 	create := func(name string) (*os.File, error) {
@@ -100,6 +103,10 @@ func Create(dir string, info RunInfo) (_ *Recorder, err error) {
 	r.encoder = json.NewEncoder(r.requests)
 	r.info.Started = time.Now()
 	if r.intervals, err = newIntervalLog(r.log, r.info.Started); err != nil {
+		return nil, err
+	}
+	// The clock is running, so this one does not wait for the disk.
+	if err := writeJSON(filepath.Join(dir, runFile), r.info, (*os.File).Close); err != nil {
 		return nil, err
 	}
 	r.done.Go(r.flushEachSecond)
@@ -122,12 +129,6 @@ func (r *Recorder) Add(record *Record) error {
 }
 
 func (r *Recorder) flushEachSecond() {
-	// This waits for the disk, which the run's first requests must not.
-	if err := writeJSON(filepath.Join(r.dir, runFile), r.info); err != nil {
-		r.mu.Lock()
-		r.err = err
-		r.mu.Unlock()
-	}
 	tick := time.NewTicker(time.Second)
 	defer tick.Stop()
 	for stopped := false; !stopped; {
@@ -149,7 +150,7 @@ func (r *Recorder) flushEachSecond() {
 func (r *Recorder) Close(end End) error {
 	close(r.stop)
 	r.done.Wait()
-	if closed := errors.Join(syncAndClose(r.requests), syncAndClose(r.log)); r.err == nil {
+	if closed := cmp.Or(syncAndClose(r.requests), syncAndClose(r.log)); r.err == nil {
 		r.err = closed
 	}
 	if r.err != nil {
@@ -157,23 +158,21 @@ func (r *Recorder) Close(end End) error {
 	}
 	end.Records = r.records
 	r.info.End = &end
-	return writeJSON(filepath.Join(r.dir, runFile), r.info)
+	return writeJSON(filepath.Join(r.dir, runFile), r.info, syncAndClose)
 }
 
 // syncAndClose syncs because some file systems report a full disk no sooner.
 func syncAndClose(f *os.File) error {
-	err := f.Sync()
-	if closed := f.Close(); err == nil {
-		return closed
-	}
-	return err
+	return cmp.Or(f.Sync(), f.Close())
 }
 
 // Save writes s as the summary.json of dir.
-func (s *Summary) Save(dir string) error { return writeJSON(filepath.Join(dir, summaryFile), s) }
+func (s *Summary) Save(dir string) error {
+	return writeJSON(filepath.Join(dir, summaryFile), s, syncAndClose)
+}
 
 // writeJSON leaves either the old file or the whole new one.
-func writeJSON(path string, v any) error {
+func writeJSON(path string, v any, finish func(*os.File) error) error {
 	partial := path + ".partial"
 	f, err := os.Create(partial)
 	if err != nil {
@@ -183,7 +182,7 @@ func writeJSON(path string, v any) error {
 	encoder := json.NewEncoder(f)
 	encoder.SetIndent("", "  ")
 	encoder.SetEscapeHTML(false)
-	if err := errors.Join(encoder.Encode(v), syncAndClose(f)); err != nil {
+	if err := cmp.Or(encoder.Encode(v), finish(f)); err != nil {
 		return err
 	}
 	return os.Rename(partial, path)

@@ -16,7 +16,7 @@ func invalidReasons(s *Summary, end *End) []string {
 	add := func(format string, args ...any) { reasons = append(reasons, fmt.Sprintf(format, args...)) }
 	switch {
 	case end == nil:
-		add("the run was cut short: it has no end, so it was killed or is still going")
+		add("the run was cut short: it has no end, so it was killed, could not be written or is still going")
 	case end.Stopped != "":
 		add("the run was cut short: %s", end.Stopped)
 	}

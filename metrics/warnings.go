@@ -83,7 +83,7 @@ func (t *tally) warnings(s *Summary) []Warning {
 	}
 	if end := t.info.End; end != nil && end.Stopped == "" {
 		warn(end.PeakInFlight < end.Concurrency, "concurrency_not_reached",
-			"at most %d requests were in flight, not %d: raise --requests or --sessions, or shorten --think-time", end.PeakInFlight, end.Concurrency)
+			"the requests in flight peaked at %d, not %d: raise --requests or --sessions, or shorten --think-time", end.PeakInFlight, end.Concurrency)
 	}
 	return warnings
 }

@@ -33,10 +33,10 @@ type document []block
 
 // A block is a paragraph, a list or a table.
 type block struct {
-	text   string
-	strong bool
-	list   []string
-	table  *table
+	text           string
+	strong, joined bool
+	list           []string
+	table          *table
 }
 
 func (d *document) headline(format string, args ...any) {
@@ -46,6 +46,9 @@ func (d *document) headline(format string, args ...any) {
 func (d *document) say(format string, args ...any) {
 	*d = append(*d, block{text: fmt.Sprintf(format, args...)})
 }
+
+// sayOn starts a new line of the last paragraph.
+func (d *document) sayOn(text string) { *d = append(*d, block{text: text, joined: true}) }
 
 func (d *document) list(items []string) {
 	if len(items) > 0 {
@@ -74,7 +77,7 @@ func (d document) write(w io.Writer, f Format) error {
 	}
 	var out bytes.Buffer
 	for i, b := range d {
-		if i > 0 {
+		if i > 0 && !b.joined {
 			out.WriteByte('\n')
 		}
 		switch {

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/olekukonko/tablewriter/pkg/twwidth"
+
 	"github.com/tmbench/tmbench/metrics"
 )
 
@@ -65,8 +67,7 @@ func (v LiveView) Show(w io.Writer, live *metrics.Live) (stop func()) {
 			}
 			// A line that wrapped would not be erased.
 			for i, line := range lines {
-				runes := []rune(line)
-				lines[i] = string(runes[:min(len(runes), max(1, v.Width()-1))])
+				lines[i] = twwidth.Truncate(line, max(1, v.Width()-1))
 			}
 			fmt.Fprint(w, erase, strings.Join(lines, "\n"))
 			erase = fmt.Sprintf("\r\x1b[%dA\x1b[J", len(lines)-1)

@@ -75,7 +75,8 @@ func runsDocument(runs []*metrics.Summary) (d document) {
 		totals = append(totals, describeTotals(s))
 	}
 	if d.table(figures); len(figures.rows) > 0 {
-		d.say("Overall is the mean, or the whole run's rate. Where higher is better, the bad tail is p5 and p1.")
+		d.say("Overall is the mean, or the whole run's rate. Hit rate is sampled by request, and throughput by whole second.")
+		d.sayOn("Where higher is better, the bad tail is p5 and p1.")
 	}
 	d.table(groups)
 	d.table(failures)

@@ -12,7 +12,7 @@ func TestBundledEngine(t *testing.T) {
 	root := run(t, "--workload", "all")
 	for _, workload := range []string{"chat", "agent", "longdoc"} {
 		s := summary(t, filepath.Join(root, workload))
-		if s.Requests.OK != 200 || s.Requests.Total != 200 || s.TTFT == nil || s.TPOT == nil {
+		if s.Requests.OK == 0 || s.Requests.OK != s.Requests.Total || s.TTFT == nil || s.TPOT == nil {
 			t.Fatalf("%s: requests %+v, TTFT %v, TPOT %v", workload, s.Requests, s.TTFT, s.TPOT)
 		}
 		// The cache has room for all of it, so only block rounding and prefixes

@@ -1,5 +1,6 @@
 // Package selfwatch looks for signs that the client, not the server, is the
-// bottleneck: it is using all of its cores, or is not being given one.
+// bottleneck: it is using all of its cores, or is not being given one. It also
+// sets the limits and priorities that keep it from being one.
 package selfwatch
 
 import (
@@ -20,7 +21,7 @@ const (
 func Start() (stop func() metrics.ClientLoad) {
 	stopped, result := make(chan struct{}), make(chan metrics.ClientLoad)
 	go func() {
-		w := newWatch(time.Now(), cpuTime(), runtime.GOMAXPROCS(0))
+		w := newWatch(time.Now(), cpuTime(), min(runtime.GOMAXPROCS(0), runtime.NumCPU()))
 		timer := time.NewTimer(beat)
 		defer timer.Stop()
 		for {

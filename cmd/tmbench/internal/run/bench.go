@@ -23,6 +23,7 @@ type Bench struct {
 // Open connects to e, or to the bundled engine if e has no URL, and prepares every
 // job, so that a mistake in the last is found before the first sends load.
 func Open(ctx context.Context, e loadgen.Endpoint, engineArgs string, jobs []loadgen.Job, display *Display) (_ *Bench, err error) {
+	tuneCollector()
 	b := &Bench{display: display}
 	defer func() {
 		if err != nil {

@@ -114,7 +114,7 @@ func (f *Flags) registerLoad(set *pflag.FlagSet) {
 	set.Var(stages(&l.RateStages), "rate-stages", "the same for --rate")
 	set.Var(stages(&l.SessionRateStages), "session-rate-stages", "the same for --session-rate")
 	set.Var(config.Parsed(&l.CancelShare, "SHARE", metrics.ParseShare), "cancel-share", "streams to close part-way, as in 10%")
-	set.Var(count(&l.Requests), "requests", "stop after so many (default 200, or more for a heavier load)")
+	set.Var(count(&l.Requests), "requests", "stop after so many (default: 500, more for a heavier load, or a minute)")
 	set.DurationVar(&l.Duration, "duration", 0, "stop sending after `TIME`")
 	set.Var(config.Parsed(new(string), "N|TIME", func(s string) (string, error) { return s, f.setWarmup(s) }), "warmup", "unmeasured load before the run")
 }
