@@ -28,6 +28,8 @@ type Job struct {
 	SLO []string
 	// Settings are recorded over and above the job's own.
 	Settings metrics.Settings
+	// Trial is nil unless the run is one of several repeats.
+	Trial *metrics.Trial
 	// Calibration is set by Prepare.
 	Calibration workloads.Calibration
 
@@ -144,7 +146,7 @@ func (c *Client) runInfo(job Job) metrics.RunInfo {
 	}
 	return metrics.RunInfo{
 		Label: job.Label, Settings: settings, Endpoint: c.facts, Calibration: job.Calibration, Groups: groups, SLO: job.SLO,
-		Warnings: slices.Concat(c.warnings, job.warnings),
+		Trial: job.Trial, Warnings: slices.Concat(c.warnings, job.warnings),
 	}
 }
 

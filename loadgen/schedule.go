@@ -85,7 +85,9 @@ func (s *scheduler) run(stop context.Context, seed uint64) {
 		if s.busy == 0 && len(s.waiting) == 0 && (s.stopping || s.budget == 0 && (s.open == 0 || s.kind == requestRate)) {
 			return
 		}
-		timer.Reset(time.Until(s.nextDeadline(now)))
+		next := s.nextDeadline(now)
+		s.supply.nextDue.Store(&next)
+		timer.Reset(time.Until(next))
 		select {
 		case e := <-s.events:
 			s.handle(e)

@@ -1,9 +1,9 @@
 package loadgen
 
 import (
-	"runtime"
+	"sync/atomic"
+	"time"
 
-	"github.com/tmbench/tmbench/loadgen/internal/selfwatch"
 	"github.com/tmbench/tmbench/workloads"
 )
 
@@ -32,7 +32,8 @@ type supply struct {
 	first   fifo[*session]
 	rest    chan *session
 	stopped chan struct{}
-	procs   int // GOMAXPROCS to go back to, if it was raised
+	// nextDue is when the scheduler has to act next.
+	nextDue atomic.Pointer[time.Time]
 }
 
 // newSupply returns once it has the sessions that the run opens with. After those
@@ -52,29 +53,40 @@ func newSupply(w workloads.Workload, encode func(*session), opening, burst int) 
 	}
 	s.rest = make(chan *session, depth)
 	k := len(s.first)
+	var cost time.Duration // of making the last session
 	for ; len(s.rest) < depth; k++ {
+		began := time.Now()
 		s.rest <- build(k)
-	}
-	// Writing and encoding a large prompt takes milliseconds, and Go would not
-	// interrupt that for a request that is due. The kernel will, given a thread.
-	large := s.first[0].next.Tokens() >= largeTokens
-	if large && runtime.GOMAXPROCS(0) == 1 {
-		s.procs = runtime.GOMAXPROCS(2)
+		cost = time.Since(began)
 	}
 	go func() {
 		defer close(s.rest)
-		if large {
-			selfwatch.Background()
-		}
 		for ; ; k++ {
+			s.awaitGap(cost)
+			began := time.Now()
+			next := build(k)
+			cost = time.Since(began)
 			select {
-			case s.rest <- build(k):
+			case s.rest <- next:
 			case <-s.stopped:
 				return
 			}
 		}
 	}()
 	return s
+}
+
+// awaitGap holds back work that takes milliseconds until no request is about to
+// leave, or has just left: on one core, Go would not interrupt it for one. It
+// holds nothing back once half of the stock is gone.
+func (s *supply) awaitGap(cost time.Duration) {
+	const settle = 2 * time.Millisecond
+	for cost > settle/2 && len(s.rest) > cap(s.rest)/2 {
+		time.Sleep(settle)
+		if due := s.nextDue.Load(); due != nil && time.Until(*due) > 2*cost {
+			return
+		}
+	}
 }
 
 func (s *supply) take() *session {
@@ -87,8 +99,5 @@ func (s *supply) take() *session {
 func (s *supply) close() {
 	close(s.stopped)
 	for range s.rest { //nolint:revive // waits for the goroutine to end
-	}
-	if s.procs > 0 {
-		runtime.GOMAXPROCS(s.procs)
 	}
 }

@@ -20,25 +20,38 @@ const (
 // Summarize computes the figures of the run folder dir from its records. A run
 // that was killed is read as far as it goes, and marked invalid.
 func Summarize(dir string) (*Summary, error) {
-	info := new(RunInfo)
-	if err := readVersioned(filepath.Join(dir, runFile), info); err != nil {
-		return nil, err
-	}
-	t, err := newTally(info)
+	t, err := readRun(dir, nil)
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", filepath.Join(dir, runFile), err)
-	}
-	if err := t.readRecords(filepath.Join(dir, requestsFile)); err != nil {
-		return nil, err
-	}
-	if err := t.readGaps(filepath.Join(dir, intervalsFile)); err != nil {
 		return nil, err
 	}
 	return t.summary(), nil
 }
 
+// readRun adds the run folder dir to t, or to a new tally if t is nil.
+func readRun(dir string, t *tally) (_ *tally, err error) {
+	info := new(RunInfo)
+	if err := readVersioned(filepath.Join(dir, runFile), info); err != nil {
+		return nil, err
+	}
+	if t == nil {
+		if t, err = newTally(info); err != nil {
+			return nil, fmt.Errorf("%s: %w", filepath.Join(dir, runFile), err)
+		}
+	}
+	t.beginRun(info)
+	gapsBefore := t.itl.count
+	if err := t.readRecords(filepath.Join(dir, requestsFile)); err != nil {
+		return nil, err
+	}
+	if err := t.readGaps(filepath.Join(dir, intervalsFile), t.itl.count-gapsBefore); err != nil {
+		return nil, err
+	}
+	t.endRun()
+	return t, nil
+}
+
 func (t *tally) readRecords(path string) error {
-	order := sendOrder{emit: t.add}
+	order, before := sendOrder{emit: t.add}, t.requests.Total
 	err := eachLine(path, t.info.End == nil, func(line []byte) error {
 		r := new(Record)
 		if err := json.Unmarshal(line, r); err != nil {
@@ -51,8 +64,8 @@ func (t *tally) readRecords(path string) error {
 		return nil
 	})
 	order.flush()
-	if end := t.info.End; err == nil && end != nil && end.Records != t.requests.Total {
-		return fmt.Errorf("%s holds %d requests, but the run recorded %d: the file is cut off or was changed", path, t.requests.Total, end.Records)
+	if end, read := t.info.End, t.requests.Total-before; err == nil && end != nil && end.Records != read {
+		return fmt.Errorf("%s holds %d requests, but the run recorded %d: the file is cut off or was changed", path, read, end.Records)
 	}
 	return err
 }
@@ -75,17 +88,18 @@ func (r *Record) check() error {
 
 // readGaps adds the ITL samples, which records hold only the totals of. A killed
 // run lacks those of its last second.
-func (t *tally) readGaps(path string) error {
-	t.itl.hdr = newHDR()
+func (t *tally) readGaps(path string, recorded int64) error {
+	var logged int64
 	err := eachLine(path, t.info.End == nil, func(line []byte) error {
 		h, _, err := parseInterval(line, tagITL)
 		if h != nil && err == nil {
 			t.itl.hdr.Merge(h)
+			logged += h.TotalCount()
 		}
 		return err
 	})
-	if logged := t.itl.hdr.TotalCount(); err == nil && t.info.End != nil && logged != t.itl.count {
-		return fmt.Errorf("%s holds %d gaps between tokens, but the run recorded %d: the file is cut off or was changed", path, logged, t.itl.count)
+	if err == nil && t.info.End != nil && logged != recorded {
+		return fmt.Errorf("%s holds %d gaps between tokens, but the run recorded %d: the file is cut off or was changed", path, logged, recorded)
 	}
 	return err
 }

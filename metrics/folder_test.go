@@ -94,7 +94,7 @@ func TestASummaryLoadsAsEditorsSaveIt(t *testing.T) {
 		if err != nil {
 			t.Fatalf("%s: %v", name, err)
 		}
-		if diff := cmp.Diff(want, got[0]); diff != "" {
+		if diff := cmp.Diff(want, got.Runs[0]); diff != "" {
 			t.Errorf("%s:\n%s", name, diff)
 		}
 	}

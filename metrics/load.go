@@ -1,7 +1,9 @@
 package metrics
 
 import (
+	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -14,47 +16,74 @@ import (
 
 const maxJSONBytes = 64 << 20
 
-// Load returns the results at path: a summary.json, a run folder, or a folder of
-// run folders, oldest first.
-func Load(path string) ([]*Summary, error) {
-	stat, err := os.Stat(path)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, cause(err))
-	}
-	if !stat.IsDir() {
-		s, err := readSummary(path)
-		return []*Summary{s}, err
-	}
-	dirs := []string{path}
-	if !exists(path, runFile) {
-		if dirs, err = runFolders(path); err != nil {
-			return nil, err
-		}
-	}
-	results := make([]*Summary, len(dirs))
-	for i, dir := range dirs {
-		if results[i], err = Summarize(dir); err != nil {
-			return nil, err
-		}
-	}
-	slices.SortStableFunc(results, func(a, b *Summary) int { return a.Started.Compare(b.Started) })
-	return results, nil
+// ErrNotResult is wrapped by Load's error for a whole JSON file that tmbench did not write.
+var ErrNotResult = errors.New("not a tmbench result")
+
+// Results are what one path holds.
+type Results struct {
+	Runs   []*Summary
+	Sweeps []*Sweep
 }
 
-func runFolders(parent string) (dirs []string, err error) {
-	entries, err := os.ReadDir(parent)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", parent, cause(err))
+// Load returns the results at path: a summary.json, the saved output of --format
+// json, or a folder that run or sweep wrote. Runs in a folder are computed from
+// their records, and come oldest first.
+func Load(path string) (r Results, err error) {
+	stat, err := os.Stat(path)
+	switch {
+	case err != nil:
+		return r, fmt.Errorf("%s: %w", path, cause(err))
+	case filepath.Base(path) == runFile && exists(filepath.Dir(path), requestsFile):
+		path = filepath.Dir(path)
+	case !stat.IsDir():
+		return readResults(path)
 	}
+	const depth = 2 // workloads, then trials
+	if err = r.addFolder(path, depth); err == nil && len(r.Runs)+len(r.Sweeps) == 0 {
+		err = fmt.Errorf("%s is not a run folder: neither it nor a folder in it has a %s", path, runFile)
+	}
+	if err != nil {
+		return Results{}, err
+	}
+	slices.SortStableFunc(r.Runs, func(a, b *Summary) int { return a.Started.Compare(b.Started) })
+	return r, nil
+}
+
+func (r *Results) addFolder(dir string, depth int) error {
+	if exists(dir, runFile) {
+		s, err := Summarize(dir)
+		r.Runs = append(r.Runs, s)
+		return err
+	}
+	entries, err := os.ReadDir(dir)
+	if err != nil {
+		return fmt.Errorf("%s: %w", dir, cause(err))
+	}
+	var trials, others []string
 	for _, e := range entries {
-		if dir := filepath.Join(parent, e.Name()); exists(dir, runFile) {
-			dirs = append(dirs, dir)
+		var info RunInfo
+		if sub := filepath.Join(dir, e.Name()); readVersioned(filepath.Join(sub, runFile), &info) == nil && info.Trial != nil {
+			trials = append(trials, sub)
+		} else if e.IsDir() && depth > 0 {
+			others = append(others, sub)
 		}
 	}
-	if len(dirs) == 0 {
-		return nil, fmt.Errorf("%s is not a run folder: neither it nor a folder in it has a %s", parent, runFile)
+	switch {
+	case trials != nil:
+		s, err := Pool(trials)
+		r.Runs = append(r.Runs, s)
+		return err
+	case exists(dir, summaryFile):
+		saved, err := readResults(filepath.Join(dir, summaryFile))
+		r.Runs, r.Sweeps = append(r.Runs, saved.Runs...), append(r.Sweeps, saved.Sweeps...)
+		return err
 	}
-	return dirs, nil
+	for _, sub := range others {
+		if err := r.addFolder(sub, depth-1); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func exists(dir, name string) bool {
@@ -62,41 +91,99 @@ func exists(dir, name string) bool {
 	return err == nil
 }
 
-func readSummary(path string) (*Summary, error) {
-	s := new(Summary)
-	if err := readVersioned(path, s); err != nil {
-		return nil, err
+// readResults reads one JSON object after another.
+func readResults(path string) (r Results, err error) {
+	data, err := readJSON(path)
+	if err != nil {
+		return r, err
 	}
-	if s.Kind != "run" {
-		return nil, fmt.Errorf("%s is not a run's summary; name the run folder or its %s", path, summaryFile)
+	decoder := json.NewDecoder(bytes.NewReader(data))
+	for first := true; ; first = false {
+		var object json.RawMessage
+		if err := decoder.Decode(&object); errors.Is(err, io.EOF) && !first {
+			return r, nil
+		} else if err != nil {
+			return r, fmt.Errorf("%s is cut off, or is not a tmbench result: %w", path, err)
+		}
+		if err := r.add(path, object); err != nil {
+			return r, err
+		}
 	}
-	return s, nil
 }
 
-// readVersioned checks the format version before it trusts any other key.
+func (r *Results) add(path string, object []byte) error {
+	var head struct{ Kind string }
+	if err := decodeVersioned(path, object, &head); err != nil {
+		return err
+	}
+	var into any
+	var runs func() []*Summary
+	switch head.Kind {
+	case "run":
+		s := new(Summary)
+		into, runs, r.Runs = s, func() []*Summary { return []*Summary{s} }, append(r.Runs, s)
+	case "sweep":
+		s := new(Sweep)
+		into, runs, r.Sweeps = s, func() []*Summary { return s.Steps }, append(r.Sweeps, s)
+	default:
+		return fmt.Errorf("%s is not a run or a sweep; name a run folder or its %s", path, summaryFile)
+	}
+	if err := decodeVersioned(path, object, into); err != nil {
+		return err
+	}
+	if !whole(runs()) {
+		return fmt.Errorf("%s is not a whole result: it lacks a run or its settings", path)
+	}
+	return nil
+}
+
+func whole(runs []*Summary) bool {
+	return len(runs) > 0 && !slices.ContainsFunc(runs, func(s *Summary) bool {
+		return s == nil || s.Settings == nil || len(s.Trials) > 0 && !whole(s.Trials)
+	})
+}
+
 func readVersioned(path string, v any) error {
+	data, err := readJSON(path)
+	if err != nil {
+		return err
+	}
+	return decodeVersioned(path, data, v)
+}
+
+func readJSON(path string) ([]byte, error) {
 	f, err := os.Open(path)
 	if err != nil {
-		return fmt.Errorf("%s: %w", path, cause(err))
+		return nil, fmt.Errorf("%s: %w", path, cause(err))
 	}
 	defer f.Close()
 	data, err := io.ReadAll(io.LimitReader(asUTF8(f), maxJSONBytes+1))
 	if err != nil {
-		return fmt.Errorf("%s: %w", path, cause(err))
+		return nil, fmt.Errorf("%s: %w", path, cause(err))
 	}
 	if len(data) > maxJSONBytes {
-		return fmt.Errorf("%s is over %d MB, too large for a result", path, maxJSONBytes>>20)
+		return nil, fmt.Errorf("%s is over %d MB, too large for a result", path, maxJSONBytes>>20)
 	}
+	return data, nil
+}
+
+// decodeVersioned checks the format version before it trusts any other key.
+func decodeVersioned(path string, data []byte, v any) error {
 	var head struct{ Format int }
-	switch err := json.Unmarshal(data, &head); {
-	case err != nil:
+	err := json.Unmarshal(data, &head)
+	if _, broken := errors.AsType[*json.SyntaxError](err); broken {
 		return fmt.Errorf("%s is cut off, or is not a tmbench result: %w", path, err)
+	}
+	switch {
 	case head.Format < 1:
-		return fmt.Errorf("%s is not a tmbench result: it has no format version", path)
+		return fmt.Errorf("%s is %w: it has no format version", path, ErrNotResult)
 	case head.Format > formatVersion:
 		return fmt.Errorf("%s has format %d, and this tmbench reads up to %d: upgrade tmbench", path, head.Format, formatVersion)
 	}
-	if err := json.Unmarshal(data, v); err != nil {
+	err = json.Unmarshal(data, v)
+	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		return fmt.Errorf("%s: %s cannot be this %s", path, wrong.Field, wrong.Value)
+	} else if err != nil {
 		return fmt.Errorf("%s: %w", path, err)
 	}
 	return nil

@@ -36,6 +36,8 @@ type RunInfo struct {
 	Groups map[string][]string `json:"groups,omitempty"`
 	// SLO holds the limits on each request that goodput is counted by.
 	SLO []string `json:"slo,omitempty"`
+	// Trial is nil unless the run is one of several repeats.
+	Trial *Trial `json:"trial,omitempty"`
 	// Warnings are those known before the first measured request.
 	Warnings []Warning `json:"warnings,omitempty"`
 	// End is nil in a run that was killed.

@@ -34,7 +34,8 @@ func (p *part) add(r *Record) {
 	}
 }
 
-// A tally turns records, in the order they were sent, into a Summary.
+// A tally turns records, in the order they were sent, into a Summary. It can take
+// several runs, one after another.
 type tally struct {
 	info *RunInfo
 	part
@@ -43,12 +44,15 @@ type tally struct {
 	errors   map[string]int64
 	messages map[string]string
 
-	itl, e2e, connect, lag, hitRate, speed histogram
-	firstSend, lastToken                   int64
-	eachSecond                             []float64
+	itl, e2e, connect, lag, hitRate, speed, seconds histogram
+	duration                                        float64
+
+	// These and info are of the current run.
+	firstSend, lastToken int64
+	eachSecond           []float64
+	reuse                *reuse
 
 	allInput, output, requestsHit int64
-	reuse                         *reuse
 	ideal, allIdeal               int64
 
 	slo              []Limit
@@ -59,10 +63,9 @@ type tally struct {
 
 func newTally(info *RunInfo) (*tally, error) {
 	t := &tally{
-		info: info, groups: map[string][]part{}, errors: map[string]int64{}, messages: map[string]string{},
-		firstSend: math.MaxInt64, reuse: newReuse(),
+		groups: map[string][]part{}, errors: map[string]int64{}, messages: map[string]string{},
+		itl: histogram{hdr: newHDR()},
 	}
-	t.evidence = info.Endpoint.ReportsCached
 	for by, names := range info.Groups {
 		if len(names) > 1 && len(names) <= maxGroups {
 			t.groups[by] = make([]part, len(names))
@@ -76,6 +79,21 @@ func newTally(info *RunInfo) (*tally, error) {
 		t.slo = append(t.slo, limit)
 	}
 	return t, nil
+}
+
+func (t *tally) beginRun(info *RunInfo) {
+	t.info, t.evidence = info, t.evidence || info.Endpoint.ReportsCached
+	t.firstSend, t.lastToken, t.eachSecond, t.reuse = math.MaxInt64, 0, nil, newReuse()
+}
+
+func (t *tally) endRun() {
+	if t.lastToken == 0 {
+		return
+	}
+	t.duration += float64(t.lastToken-t.firstSend) / 1e6
+	for _, tokens := range t.wholeSeconds() {
+		t.seconds.add(tokens)
+	}
 }
 
 var groupings = []struct {
@@ -156,9 +174,6 @@ func (t *tally) wholeSeconds() []float64 {
 	second := func(us int64) int {
 		return max(0, min(int(time.UnixMicro(us).Sub(t.info.Started)/time.Second), len(t.eachSecond)))
 	}
-	if t.requests.OK == 0 {
-		return nil
-	}
 	last := second(t.lastToken)
 	return t.eachSecond[min(second(t.firstSend), last):last]
 }
@@ -193,22 +208,16 @@ func (t *tally) summary() *Summary {
 }
 
 func (t *tally) addThroughput(s *Summary) {
-	if t.requests.OK > 0 {
-		s.Duration = float64(t.lastToken-t.firstSend) / 1e6
-	}
+	s.Duration = t.duration
 	perSecond := func(n int64) float64 {
 		if s.Duration <= 0 {
 			return 0
 		}
 		return float64(n) / s.Duration
 	}
-	var seconds histogram
-	for _, tokens := range t.wholeSeconds() {
-		seconds.add(tokens)
-	}
 	s.Throughput = Throughput{
 		Requests: perSecond(t.requests.OK), InputTokens: perSecond(t.allInput), OutputTokens: perSecond(t.output),
-		EachSecond: seconds.dist(), PerRequest: t.speed.dist(),
+		EachSecond: t.seconds.dist(), PerRequest: t.speed.dist(),
 	}
 	if share := ratio(t.good, t.requests.Total-t.requests.Cancelled); share != nil && len(t.slo) > 0 {
 		s.Goodput = &Goodput{

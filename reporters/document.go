@@ -26,16 +26,19 @@ const (
 	// JSON is one object for each result, each on one line.
 	JSON Format = "json"
 	CSV  Format = "csv"
+	// HTML is one page that needs no other file.
+	HTML Format = "html"
 )
 
 // A document is a result laid out for people.
 type document []block
 
-// A block is a paragraph, a list or a table.
+// A block is a paragraph, a list, a table or a chart.
 type block struct {
 	text           string
 	strong, joined bool
 	list           []string
+	chart          *chart
 	table          *table
 }
 
@@ -77,6 +80,9 @@ func (d document) write(w io.Writer, f Format) error {
 	}
 	var out bytes.Buffer
 	for i, b := range d {
+		if b.chart != nil {
+			continue
+		}
 		if i > 0 && !b.joined {
 			out.WriteByte('\n')
 		}

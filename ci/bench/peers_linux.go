@@ -151,8 +151,8 @@ func (e *entry) addTo(p *page) error {
 		if err != nil {
 			return err
 		}
-		if version = summaries[0].ToolVersion; !summaries[0].Valid {
-			p.note("tmbench called its own run invalid: %s.", strings.Join(summaries[0].InvalidReasons, "; "))
+		if version = summaries.Runs[0].ToolVersion; !summaries.Runs[0].Valid {
+			p.note("tmbench called its own run invalid: %s.", strings.Join(summaries.Runs[0].InvalidReasons, "; "))
 		}
 	}
 	from, to := e.truth.Span()

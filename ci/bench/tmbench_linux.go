@@ -46,7 +46,7 @@ func (r *rig) runTmbench(ctx context.Context, url string, s shape, extra ...stri
 	if err != nil {
 		return nil, recorded{}, err
 	}
-	summary := summaries[0]
+	summary := summaries.Runs[0]
 	if summary.Requests.OK != int64(s.requests) {
 		return nil, recorded{}, fmt.Errorf("%d of %d requests succeeded: %v", summary.Requests.OK, s.requests, summary.ErrorMessages)
 	}

@@ -85,7 +85,7 @@ func summary(t *testing.T, dir string) *metrics.Summary {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return runs[0]
+	return runs.Runs[0]
 }
 
 func records(t *testing.T, dir string) (all []metrics.Record) {

@@ -16,10 +16,11 @@ func reportCommand() *cobra.Command {
 A folder's figures are computed anew from its records, so a run that was killed can be reported too.`,
 		Args: oneRun,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			runs, err := metrics.Load(args[0])
+			results, err := metrics.Load(args[0])
 			if err != nil {
 				return err
 			}
+			runs := results.Runs
 			if err := writeRuns(cmd, format, runs); err != nil {
 				return err
 			}

@@ -1,6 +1,5 @@
 // Package selfwatch looks for signs that the client, not the server, is the
-// bottleneck: it is using all of its cores, or is not being given one. It also
-// sets the limits and priorities that keep it from being one.
+// bottleneck: it is using all of its cores, or is not being given one.
 package selfwatch
 
 import (

@@ -1,0 +1,30 @@
+package metrics
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+)
+
+// incidental settings say where a run went or how often, not what it sent or when.
+var incidental = []string{"url", "model", "salt", "engine_args", "extra_body", "session_header", "spread", "timeout", "trials"}
+
+// Differences lists what keeps two runs from being comparable, which is any
+// setting of the workload or the load: "--concurrency 4 against 8".
+func Differences(a, b *Summary) (differences []string) {
+	keys := slices.AppendSeq(slices.Collect(maps.Keys(a.Settings)), maps.Keys(b.Settings))
+	slices.Sort(keys)
+	// Other workloads differ in most settings, and the name says it all.
+	if a.Settings.Text("workload") != b.Settings.Text("workload") {
+		keys = []string{"workload"}
+	}
+	for _, key := range slices.Compact(keys) {
+		if x, y := a.Settings.Text(key), b.Settings.Text(key); x != y && !slices.Contains(incidental, key) {
+			differences = append(differences,
+				fmt.Sprintf("--%s %s against %s", strings.ReplaceAll(key, "_", "-"), cmp.Or(x, "unset"), cmp.Or(y, "unset")))
+		}
+	}
+	return differences
+}
