@@ -2,6 +2,7 @@
 package run
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -73,6 +74,9 @@ func (b *Bench) Run(ctx context.Context, job loadgen.Job, name, dir string) (*me
 	defer b.display.stop()
 	defer b.display.whenStopping(ctx)()
 	summary, err := b.client.Run(ctx, job, dir, func(p loadgen.Phase) { b.display.show(name, p) })
+	if summary != nil {
+		err = cmp.Or(err, SaveRunsPage(dir, summary))
+	}
 	return summary, coded(ctx, err)
 }
 
