@@ -28,7 +28,7 @@ func CheckNew(dir string) error {
 	case errors.Is(err, fs.ErrNotExist):
 		return nil
 	case err != nil:
-		return fmt.Errorf("%s cannot be a run folder: %w", dir, cause(err))
+		return fmt.Errorf("%s cannot be a folder for results: %w", dir, cause(err))
 	case len(entries) > 0:
 		return fmt.Errorf("%s already holds files; name a new or empty folder", dir)
 	}

@@ -3,6 +3,7 @@ package reporters
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/tmbench/tmbench/metrics"
@@ -54,6 +55,11 @@ func describeTotals(s *metrics.Summary) string {
 		number(s.Duration), lost, number(s.Throughput.Requests), count((s.Tokens.Input+r.OK/2)/r.OK), count((s.Tokens.Output+r.OK/2)/r.OK))
 	if s.Tokens.Source == "client" {
 		line += ", by the client's estimate"
+	}
+	ttft, _ := metrics.ParseFigure("ttft.p50") // a constant
+	if medians := ttft.OfTrials(s); len(medians) > 1 {
+		line += fmt.Sprintf("; these are %d trials together, whose TTFT p50 ran from %s to %s ms",
+			len(medians), number(slices.Min(medians)), number(slices.Max(medians)))
 	}
 	if g := s.Goodput; g != nil {
 		line += fmt.Sprintf("; %s met %s, a goodput of %s/s", percent(g.Share), strings.Join(g.SLO, " and "), number(g.Requests))

@@ -1,0 +1,140 @@
+// Package sweep turns the flags of the sweep command into a plan.
+package sweep
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/spf13/pflag"
+
+	"github.com/tmbench/tmbench/cmd/tmbench/internal/config"
+	"github.com/tmbench/tmbench/cmd/tmbench/internal/run"
+	"github.com/tmbench/tmbench/loadgen"
+	"github.com/tmbench/tmbench/metrics"
+)
+
+const (
+	maxLevels = 100
+	// defaultMost bounds a search that starts from one load.
+	defaultMost = 1024
+)
+
+// levels is a flag that takes a list of loads.
+type levels struct {
+	parse  func(string) (float64, error)
+	words  []string
+	values []float64
+}
+
+func (l *levels) String() string     { return strings.Join(l.words, ",") }
+func (l *levels) Type() string       { return "LIST" }
+func (l *levels) GetSlice() []string { return l.words }
+func (l *levels) Set(s string) error { return l.Append(s) }
+
+func (l *levels) Replace(words []string) error {
+	l.words, l.values = nil, nil
+	return l.Append(strings.Join(words, ","))
+}
+
+func (l *levels) Append(s string) error {
+	for word := range strings.SplitSeq(s, ",") {
+		level, err := l.parse(strings.TrimSpace(word))
+		if err != nil {
+			return err
+		}
+		l.words, l.values = append(l.words, word), append(l.values, level)
+	}
+	if len(l.values) > maxLevels {
+		return fmt.Errorf("a sweep takes up to %d loads", maxLevels)
+	}
+	return nil
+}
+
+// Flags are those that sweep adds to run's, or reads in its own way.
+type Flags struct {
+	set                            *pflag.FlagSet
+	concurrency, rate, sessionRate levels
+	target, most, precision        float64
+}
+
+// Register goes after run's flags, and makes three of them take lists.
+func (f *Flags) Register(set *pflag.FlagSet) {
+	f.set, f.target, f.precision = set, 0.99, 0.1
+	f.rate.parse, f.sessionRate.parse = run.ParseRate, run.ParseRate
+	f.concurrency.parse = func(s string) (float64, error) {
+		n, err := run.ParseCount(s)
+		return float64(n), err
+	}
+	replace := func(name string, value *levels, usage string) {
+		set.Lookup(name).Value, set.Lookup(name).Usage = value, usage
+	}
+	replace("concurrency", &f.concurrency, "requests in flight at each step (default 1,2,4,8,16,32); beside a rate, one cap")
+	replace("rate", &f.rate, "requests a second at each step")
+	replace("session-rate", &f.sessionRate, "new sessions a second at each step")
+	for _, name := range stageFlags {
+		set.Lookup(name).Hidden = true
+	}
+	set.Var(config.Parsed(&f.target, "SHARE", metrics.ParseShare), "slo-share", "requests that have to meet --slo (default 99%)")
+	set.Var(config.Parsed(&f.most, "R", run.ParseRate), "max-load", "the most that the search may try (default: a list's highest, or else 1024)")
+	set.Var(config.Parsed(&f.precision, "SHARE", metrics.ParseShare), "precision", "how near the search gets to the limit (default 10%)")
+}
+
+var stageFlags = []string{"concurrency-stages", "rate-stages", "session-rate-stages"}
+
+// Plan returns the sweep, and sets each job to its highest listed load.
+func (f *Flags) Plan(jobs []loadgen.Job) (plan loadgen.Sweep, err error) {
+	searching := len(jobs[0].SLO) > 0
+	if i := slices.IndexFunc(stageFlags, f.set.Changed); i >= 0 {
+		return plan, fmt.Errorf("--%s is for run; a sweep holds one load in each step", stageFlags[i])
+	}
+	if !searching && slices.ContainsFunc([]string{"slo-share", "max-load", "precision"}, f.set.Changed) {
+		return plan, errors.New("--slo-share, --max-load and --precision steer a search; add --slo, as in --slo 'ttft<=500ms'")
+	}
+	plan = loadgen.Sweep{Axis: "concurrency", Levels: f.concurrency.values, Target: f.target, Most: f.most, Precision: f.precision}
+	limit := 0
+	switch {
+	case f.target == 0 || f.precision == 0:
+		return plan, errors.New("--slo-share and --precision must be above 0")
+	case f.rate.values != nil && f.sessionRate.values != nil:
+		return plan, errors.New("--rate and --session-rate each set the pace; give one")
+	case f.rate.values != nil:
+		plan.Axis, plan.Levels = "rate", f.rate.values
+	case f.sessionRate.values != nil:
+		plan.Axis, plan.Levels = "session_rate", f.sessionRate.values
+	case plan.Levels == nil && searching:
+		plan.Levels = []float64{1}
+	case plan.Levels == nil:
+		plan.Levels = []float64{1, 2, 4, 8, 16, 32}
+	}
+	switch caps := f.concurrency.values; {
+	case plan.Axis == "concurrency":
+		plan.Most = math.Floor(plan.Most)
+	case len(caps) > 1:
+		return plan, errors.New("a sweep changes one thing: beside a rate, --concurrency is one cap, not a list")
+	case len(caps) == 1:
+		limit = int(caps[0])
+	}
+
+	highest := slices.Max(plan.Levels)
+	switch {
+	case f.set.Changed("max-load") && plan.Most < highest:
+		return plan, fmt.Errorf("--max-load %v is under the listed load of %v", f.most, highest)
+	case len(plan.Levels) > 1:
+		// A list says how much load the user is ready to send.
+		plan.Most = cmp.Or(plan.Most, highest)
+	default:
+		plan.Most = cmp.Or(plan.Most, max(highest, defaultMost))
+	}
+	for i := range jobs {
+		jobs[i].Load.Concurrency = limit
+		jobs[i] = plan.At(jobs[i], highest)
+		if err := jobs[i].Validate(); err != nil {
+			return plan, err
+		}
+	}
+	return plan, nil
+}

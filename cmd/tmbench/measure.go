@@ -1,0 +1,88 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tmbench/tmbench/ci"
+	"github.com/tmbench/tmbench/cmd/tmbench/internal/config"
+	"github.com/tmbench/tmbench/cmd/tmbench/internal/run"
+	"github.com/tmbench/tmbench/loadgen"
+	"github.com/tmbench/tmbench/metrics"
+	"github.com/tmbench/tmbench/reporters"
+)
+
+// measureFlags are what run and sweep share.
+type measureFlags struct {
+	run.Flags
+	trials  int
+	require []string
+	format  reporters.Format
+}
+
+func (f *measureFlags) register(cmd *cobra.Command) {
+	f.Register(cmd.Flags())
+	cmd.Flags().Var(config.Parsed(&f.trials, "N", run.ParseCount), "trials", "repeat each run, cold, so that its noise can be seen")
+	cmd.Flags().StringArrayVar(&f.require, "require", nil, "exit with 1 unless every run keeps `LIMIT`, as in 'ttft.p99<=500ms'; may be repeated")
+	formatFlag(cmd, &f.format)
+}
+
+// measure calls each for every job, with a folder for it, until one fails. It
+// returns the folder that holds them all.
+func (f *measureFlags) measure(ctx context.Context, cmd *cobra.Command, jobs []loadgen.Job,
+	each func(bench *run.Bench, job loadgen.Job, dir string) error,
+) (root string, err error) {
+	root, tidy, err := f.Folder(cmd.Name())
+	if err != nil {
+		return "", err
+	}
+	defer tidy()
+	display, err := f.Display(cmd.ErrOrStderr())
+	if err != nil {
+		return "", err
+	}
+	defer display.Close()
+	bench, err := run.Open(ctx, f.Endpoint, f.EngineArgs, jobs, display)
+	if err != nil {
+		return "", err
+	}
+	defer bench.Close()
+	for _, job := range jobs {
+		dir := root
+		if len(jobs) > 1 {
+			dir = filepath.Join(root, job.Workload.Name)
+		}
+		if err := each(bench, job, dir); err != nil {
+			return root, err
+		}
+	}
+	return root, nil
+}
+
+// judge prints the verdict of limits on runs, and returns its exit code.
+func (f *measureFlags) judge(cmd *cobra.Command, runs []*metrics.Summary, limits []metrics.Limit) error {
+	if len(limits) == 0 {
+		return nil
+	}
+	var verdicts []ci.Verdict
+	for _, s := range runs {
+		verdicts = append(verdicts, ci.Require(s, limits))
+	}
+	// Standard output holds nothing but the results when a program is to read it.
+	out, format := cmd.OutOrStdout(), f.format
+	if format != reporters.Table && format != reporters.Markdown {
+		out, format = cmd.ErrOrStderr(), reporters.Table
+	}
+	fmt.Fprintln(out)
+	if err := reporters.WriteVerdicts(out, format, verdicts); err != nil {
+		return run.Unwritten(err)
+	}
+	return verdictCode(verdicts)
+}
+
+func saySaved(cmd *cobra.Command, dir string) {
+	fmt.Fprintf(cmd.ErrOrStderr(), "saved in %s\n", metrics.Printable(dir))
+}

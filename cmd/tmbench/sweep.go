@@ -1,0 +1,103 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"path/filepath"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tmbench/tmbench/cmd/tmbench/internal/exit"
+	"github.com/tmbench/tmbench/cmd/tmbench/internal/run"
+	"github.com/tmbench/tmbench/cmd/tmbench/internal/sweep"
+	"github.com/tmbench/tmbench/loadgen"
+	"github.com/tmbench/tmbench/metrics"
+	"github.com/tmbench/tmbench/reporters"
+)
+
+type sweepFlags struct {
+	measureFlags
+	loads sweep.Flags
+}
+
+func sweepCommand() *cobra.Command {
+	f := new(sweepFlags)
+	cmd := &cobra.Command{
+		Use:   "sweep",
+		Short: "Repeat a run over loads, and find the highest that meets an SLO",
+		Long: `Repeat a run at each of a list of loads, cold every time, and draw latency against throughput.
+With --slo, further steps find the highest load at which enough requests meet it.`,
+		Example: `  tmbench sweep --url http://localhost:8000 --concurrency 1,4,16,64
+  tmbench sweep --url http://localhost:8000 --rate 5 --duration 1m --slo 'ttft<=500ms' --slo 'tpot<=50ms'`,
+		Args: noArguments,
+		RunE: func(cmd *cobra.Command, _ []string) error { return f.sweep(cmd) },
+	}
+	f.register(cmd)
+	f.loads.Register(cmd.Flags())
+	return cmd
+}
+
+func (f *sweepFlags) sweep(cmd *cobra.Command) error {
+	jobs, err := f.Resolve(cmd.ErrOrStderr())
+	if err != nil {
+		return err
+	}
+	plan, err := f.loads.Plan(jobs)
+	if err != nil {
+		return err
+	}
+	limits, err := parseLimits(f.require)
+	if err != nil {
+		return err
+	}
+	ctx, release := exit.OnSignal(cmd.Context())
+	defer release()
+
+	var sweeps []*metrics.Sweep
+	root, stopped := f.measure(ctx, cmd, jobs, func(bench *run.Bench, job loadgen.Job, dir string) error {
+		result, err := plan.Run(job, func(job loadgen.Job, step int, level float64) (*metrics.Summary, error) {
+			name := fmt.Sprintf("%s at %s %v", job.Workload.Name, plan.Axis, level)
+			fmt.Fprintf(cmd.ErrOrStderr(), "step %d: %s\n", step, name)
+			return bench.Repeat(ctx, job, name+",", filepath.Join(dir, fmt.Sprintf("step-%02d-%s-%v", step, plan.Axis, level)), f.trials)
+		})
+		if len(result.Steps) == 0 {
+			return err
+		}
+		sweeps = append(sweeps, result)
+		return cmp.Or(err, run.Unwritten(result.Save(dir)), saveSweepsPage(dir, result))
+	})
+	if len(sweeps) == 0 {
+		return stopped
+	}
+	if len(jobs) > 1 {
+		stopped = cmp.Or(stopped, saveSweepsPage(root, sweeps...))
+	}
+	unwritten := writeSweeps(cmd, f.format, sweeps)
+	saySaved(cmd, root)
+	if err := cmp.Or(unwritten, stopped, nothingSwept(sweeps)); err != nil {
+		return err
+	}
+	return f.judge(cmd, reporters.NamedSteps(sweeps...), limits)
+}
+
+func saveSweepsPage(dir string, sweeps ...*metrics.Sweep) error {
+	return run.SavePage(dir, func(w io.Writer) error { return reporters.WriteSweeps(w, reporters.HTML, sweeps) })
+}
+
+func writeSweeps(cmd *cobra.Command, format reporters.Format, sweeps []*metrics.Sweep) error {
+	err := reporters.WriteSweeps(cmd.OutOrStdout(), format, sweeps)
+	reporters.WriteWarnings(cmd.ErrOrStderr(), reporters.NamedSteps(sweeps...))
+	return run.Unwritten(err)
+}
+
+// nothingSwept lets a step fail whole, as an overloaded one may, but not every step.
+func nothingSwept(sweeps []*metrics.Sweep) error {
+	for _, s := range sweeps {
+		if !slices.ContainsFunc(s.Steps, func(step *metrics.Summary) bool { return step.Requests.OK > 0 }) {
+			return exit.Errorf(exit.Unmeasured, "no request of the %s sweep succeeded", s.Steps[0].Name())
+		}
+	}
+	return nil
+}

@@ -1,0 +1,111 @@
+package loadgen
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"strconv"
+
+	"github.com/tmbench/tmbench/metrics"
+)
+
+// maxSearchSteps bounds the steps that a search adds to those that were listed.
+const maxSearchSteps = 24
+
+// A Sweep is a plan to run one job at several loads.
+type Sweep struct {
+	// Axis is the setting that changes: "concurrency", "rate" or "session_rate".
+	Axis string
+	// Levels are all run, in ascending order.
+	Levels []float64
+
+	// With an SLO, further steps look for the highest load at which a share Target
+	// of requests meets it. They go no higher than Most, and end when the loads
+	// that met and missed it are within a share Precision of each other.
+	Target, Most, Precision float64
+}
+
+// At returns job at one level of load.
+func (s Sweep) At(job Job, level float64) Job {
+	switch s.Axis {
+	case "rate":
+		job.Load.Rate = level
+	case "session_rate":
+		job.Load.SessionRate = level
+	default:
+		job.Load.Concurrency = int(level)
+	}
+	return job
+}
+
+// Run calls measure for each step, with a salt of its own so that it starts cold.
+// Steps count from 1. After an error it returns the steps so far beside it.
+func (s Sweep) Run(job Job, measure func(job Job, step int, level float64) (*metrics.Summary, error)) (*metrics.Sweep, error) {
+	result := metrics.NewSweep(job.Label, s.Axis)
+	levels := slices.Compact(slices.Sorted(slices.Values(s.Levels)))
+	listed := len(levels)
+	for i := 0; i < len(levels); i++ {
+		step := s.At(job, levels[i])
+		step.Workload.Salt += "-s" + strconv.Itoa(i+1)
+		summary, err := measure(step, i+1, levels[i])
+		if summary != nil {
+			result.Steps = append(result.Steps, summary)
+			slices.SortFunc(result.Steps, func(a, b *metrics.Summary) int { return cmp.Compare(result.Level(a), result.Level(b)) })
+		}
+		var ceiling float64
+		if len(job.SLO) > 0 {
+			result.Search, ceiling = s.judge(result, job.SLO)
+		}
+		if err != nil {
+			result.Stopped = err.Error()
+			return result, err
+		}
+		if result.Search != nil && i == len(levels)-1 && len(levels) < listed+maxSearchSteps {
+			if next := s.next(result.Search.Highest, ceiling, levels[0]); next > 0 && !slices.Contains(levels, next) {
+				levels = append(levels, next)
+			}
+		}
+	}
+	return result, nil
+}
+
+// judge also returns the lowest load above the answer that has been tried, or 0.
+// An invalid step neither meets the SLO nor misses it, since it may describe the
+// client; but a step in which every request failed has missed it.
+func (s Sweep) judge(result *metrics.Sweep, slo []string) (search *metrics.Search, ceiling float64) {
+	search = &metrics.Search{SLO: slo, Target: s.Target}
+	for _, step := range result.Steps {
+		level := result.Level(step)
+		if step.Valid && step.Goodput != nil && step.Goodput.Share >= s.Target {
+			search.Highest, search.Goodput, ceiling = &level, step.Goodput, 0
+			continue
+		}
+		ceiling = cmp.Or(ceiling, level)
+		if step.Valid || step.Requests.OK == 0 && step.Requests.Failed > 0 {
+			search.Missed = &level
+			break
+		}
+	}
+	return search, ceiling
+}
+
+// next returns the load to try, or 0: double until a miss, halve until a pass,
+// and then bisect.
+func (s Sweep) next(met *float64, ceiling, first float64) float64 {
+	var level float64
+	switch {
+	case met == nil && ceiling > first/8: // an SLO that an eighth of the load misses is not about load
+		level = ceiling / 2
+	case met == nil:
+		return 0
+	case ceiling == 0 && *met < s.Most:
+		return min(2**met, s.Most)
+	case ceiling > *met*(1+s.Precision):
+		level = (*met + ceiling) / 2
+	}
+	if s.Axis == "concurrency" {
+		return math.Floor(level)
+	}
+	short, _ := strconv.ParseFloat(strconv.FormatFloat(level, 'g', 3, 64), 64)
+	return short
+}

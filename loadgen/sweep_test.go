@@ -1,0 +1,67 @@
+package loadgen
+
+import (
+	"errors"
+	"testing"
+
+	"github.com/tmbench/tmbench/metrics"
+)
+
+func TestSweepSearch(t *testing.T) {
+	// A server meets the SLO up to its capacity, and the client is the bottleneck from lagsFrom.
+	type server struct{ capacity, lagsFrom float64 }
+	for _, test := range []struct {
+		name            string
+		sweep           Sweep
+		server          server
+		tried           []float64
+		highest, missed float64 // 0 for none
+	}{
+		{"doubles, then bisects", Sweep{Axis: "concurrency", Levels: []float64{1}, Most: 1024}, server{11, 99}, []float64{1, 2, 4, 8, 16, 12, 10, 11}, 11, 12},
+		{"a list is run whole", Sweep{Axis: "rate", Levels: []float64{40, 10, 20, 10}, Most: 40}, server{13, 99}, []float64{10, 20, 40, 15, 12.5, 13.8, 13.2}, 12.5, 13.2},
+		{"never passes its limit", Sweep{Axis: "concurrency", Levels: []float64{2}, Most: 6}, server{50, 99}, []float64{2, 4, 6}, 6, 0},
+		{"goes below the list", Sweep{Axis: "session_rate", Levels: []float64{8}, Most: 8}, server{2, 99}, []float64{8, 4, 2, 3, 2.5, 2.25, 2.12}, 2, 2.12},
+		{"nothing meets it", Sweep{Axis: "rate", Levels: []float64{8}, Most: 8}, server{0, 99}, []float64{8, 4, 2, 1}, 0, 1},
+		{"nor at one in flight", Sweep{Axis: "concurrency", Levels: []float64{1}, Most: 8}, server{0, 99}, []float64{1}, 0, 1},
+		{"an invalid step is no miss", Sweep{Axis: "concurrency", Levels: []float64{2}, Most: 64}, server{50, 6}, []float64{2, 4, 8, 6, 5}, 5, 0},
+	} {
+		t.Run(test.name, func(t *testing.T) {
+			test.sweep.Target, test.sweep.Precision = 0.99, 0.1
+			var tried []float64
+			salts := map[string]bool{}
+			result := must(test.sweep.Run(Job{SLO: []string{"ttft<=1s"}}, func(job Job, _ int, level float64) (*metrics.Summary, error) {
+				tried, salts[job.Workload.Salt] = append(tried, level), true
+				s := &metrics.Summary{
+					Settings: metrics.Settings{}, Valid: level < test.server.lagsFrom,
+					Requests: allOK(100), Goodput: &metrics.Goodput{Share: 0.98},
+				}
+				if job.Load.describe(s.Settings); level <= test.server.capacity {
+					s.Goodput.Share = 0.99
+				}
+				return s, nil
+			}))
+			orZero := func(v *float64) float64 {
+				if v == nil {
+					return 0
+				}
+				return *v
+			}
+			equal(t, "loads", tried, test.tried)
+			equal(t, "salts", len(salts), len(tried))
+			equal(t, "answer", []float64{orZero(result.Search.Highest), orZero(result.Search.Missed)}, []float64{test.highest, test.missed})
+		})
+	}
+}
+
+func TestAStoppedSweepKeepsItsSteps(t *testing.T) {
+	gone := errors.New("gone")
+	result, err := Sweep{Axis: "rate", Levels: []float64{1, 2, 3}}.Run(Job{}, func(_ Job, step int, _ float64) (*metrics.Summary, error) {
+		if step == 2 {
+			return nil, gone
+		}
+		return new(metrics.Summary), nil
+	})
+	if !errors.Is(err, gone) || len(result.Steps) != 1 || result.Stopped != "gone" || result.Search != nil {
+		t.Errorf("%+v, %v", result, err)
+	}
+}

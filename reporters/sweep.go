@@ -1,0 +1,166 @@
+package reporters
+
+import (
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+
+	"github.com/tmbench/tmbench/metrics"
+)
+
+// WriteSweeps writes each sweep: its answer, its steps, and latency against throughput.
+func WriteSweeps(w io.Writer, f Format, sweeps []*metrics.Sweep) error {
+	switch f {
+	case JSON:
+		return writeJSON(w, sweeps)
+	case CSV:
+		var steps []*metrics.Summary
+		for _, s := range sweeps {
+			steps = append(steps, s.Steps...)
+		}
+		return writeRunsCSV(w, steps)
+	case HTML:
+		return sweepsPage(sweeps).write(w, f)
+	}
+	for i, s := range sweeps {
+		if i > 0 {
+			fmt.Fprintln(w)
+		}
+		if err := sweepHead(s).write(w, f); err != nil {
+			return err
+		}
+		if plot := plotSweep(s); plot != "" {
+			if f == Markdown {
+				plot = "```\n" + plot + "```\n"
+			}
+			fmt.Fprint(w, "\n", plot)
+		}
+		fmt.Fprintln(w)
+		if err := sweepFoot(s, f == Markdown).write(w, f); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// SaveSweepCharts writes each chart of sweeps into dir, as SVG.
+func SaveSweepCharts(dir string, sweeps []*metrics.Sweep) error {
+	return sweepsPage(sweeps).saveCharts(dir)
+}
+
+// NamedSteps returns the steps of sweeps, each with its load added to its label.
+func NamedSteps(sweeps ...*metrics.Sweep) (steps []*metrics.Summary) {
+	for _, s := range sweeps {
+		for _, step := range s.Steps {
+			named := *step
+			named.Label = join(" ", step.Label, sweepAxis(s).name, levelText(s.Level(step)))
+			steps = append(steps, &named)
+		}
+	}
+	return steps
+}
+
+type axisWords struct{ name, column, unit string }
+
+func sweepAxis(s *metrics.Sweep) axisWords {
+	switch s.Axis {
+	case "rate":
+		return axisWords{"rate", "Rate", "requests/s"}
+	case "session_rate":
+		return axisWords{"session rate", "Session rate", "sessions/s"}
+	}
+	return axisWords{"concurrency", "In flight", "in flight"}
+}
+
+func levelText(level float64) string { return strconv.FormatFloat(level, 'f', -1, 64) }
+
+func sweepsPage(sweeps []*metrics.Sweep) (d document) {
+	for _, s := range sweeps {
+		d = append(d, sweepHead(s)...)
+		addSweepCharts(&d, s)
+		d = append(d, sweepFoot(s, true)...)
+	}
+	return d
+}
+
+func sweepHead(s *metrics.Sweep) (d document) {
+	d.headline("Sweep of %s, %s", s.Steps[0].Name(), describeEndpoint(s.Steps[0]))
+	if s.Stopped != "" {
+		d.headline("The sweep was cut short: %s.", s.Stopped)
+	}
+	if s.Search != nil {
+		d.headline("%s", describeSearch(s))
+	}
+	t := newTable(">"+sweepAxis(s).column, ">Requests/s", ">Tokens/s", ">TTFT p50", ">p95", ">p99", ">TPOT p50", ">p95", ">p99",
+		">Hit rate", ">Failed", ">Met SLO", ">Goodput/s", "Note")
+	for _, step := range s.Steps {
+		row := []string{levelText(s.Level(step)), number(step.Throughput.Requests), number(step.Throughput.OutputTokens)}
+		for _, times := range []*metrics.Dist{step.TTFT, step.TPOT} {
+			if times == nil {
+				row = append(row, none, none, none)
+			} else {
+				row = append(row, number(times.P50), number(times.P95), number(times.P99))
+			}
+		}
+		failed, met, goodput, note := "", "", "", ""
+		if r := step.Requests; r.Failed > 0 {
+			failed = count(r.Failed) + " of " + count(r.Total)
+		}
+		if g := step.Goodput; g != nil {
+			met, goodput = percent(g.Share), number(g.Requests)
+		}
+		switch {
+		case !step.Valid:
+			note = "INVALID"
+		case s.Search != nil && s.Search.Highest != nil && *s.Search.Highest == s.Level(step):
+			note = "highest"
+		}
+		t.add(append(row, optional(step.Cache.HitRate, percent), failed, met, goodput, note)...)
+	}
+	d.table(t.dropEmptyColumns())
+	return d
+}
+
+func describeSearch(s *metrics.Sweep) string {
+	search, unit := s.Search, sweepAxis(s).unit
+	goal := fmt.Sprintf("%s of requests meet %s", exactly(search.Target, metrics.Fraction), strings.Join(search.SLO, " and "))
+	switch {
+	case search.Highest == nil && search.Missed == nil:
+		return fmt.Sprintf("No step was valid, so it is not known at what load %s.", goal)
+	case search.Highest == nil || search.Goodput == nil:
+		return fmt.Sprintf("No load was found at which %s: %s missed it.", goal, optional(search.Missed, func(v float64) string { return levelText(v) + " " + unit }))
+	}
+	found := fmt.Sprintf("%s %s, with a goodput of %s requests/s and %s output tokens/s",
+		levelText(*search.Highest), unit, number(search.Goodput.Requests), number(search.Goodput.OutputTokens))
+	if search.Missed == nil {
+		return fmt.Sprintf("%s up to at least %s. No valid step missed it.", goal, found)
+	}
+	return fmt.Sprintf("%s up to %s. At %s they do not.", goal, found, levelText(*search.Missed))
+}
+
+func sweepFoot(s *metrics.Sweep, withWarnings bool) (d document) {
+	first := s.Steps[0]
+	lines := []string{"Times are in ms. Tokens/s is output. Each step started cold."}
+	if n := len(first.Trials); n > 0 {
+		lines[0] += fmt.Sprintf(" Each is %d trials together.", n)
+	}
+	steps := NamedSteps(s)
+	for _, step := range steps {
+		for _, reason := range step.InvalidReasons {
+			lines = append(lines, fmt.Sprintf("INVALID, %s: %s.", step.Name(), reason))
+		}
+	}
+	get, loop := first.Settings.Text, "closed loop"
+	if s.Axis != "concurrency" {
+		if loop = "open loop, " + get("arrival") + " arrivals"; get("concurrency") != "" {
+			loop += ", at most " + get("concurrency") + " in flight"
+		}
+	}
+	lines = append(lines, fmt.Sprintf("Load: %s; %s API; seed %s; tmbench %s.", loop, get("api"), get("seed"), s.ToolVersion))
+	if withWarnings {
+		lines = append(lines, warnings(steps, "Warning")...)
+	}
+	d.list(lines)
+	return d
+}
