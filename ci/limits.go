@@ -15,10 +15,8 @@ const defaultErrorLimit = "error_rate<=1%"
 // Require checks a run against limits, and against an error rate of 1% unless
 // one of them is on failures.
 func Require(s *metrics.Summary, limits []metrics.Limit) Verdict {
-	v := Verdict{Kind: "gate", Name: s.Name(), Outcome: Pass, Notes: []string{}}
-	if !s.Valid {
-		v.Outcome, v.Notes = Invalid, append(v.Notes, s.InvalidReasons...)
-	}
+	v := newVerdict(s.Name(), "limits")
+	v.distrust(s, "")
 	stated := slices.ContainsFunc(limits, func(l metrics.Limit) bool {
 		return (l.Figure.Name == "error_rate" || l.Figure.Name == "requests.failed") && l.Op[0] == '<'
 	})

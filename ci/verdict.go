@@ -1,10 +1,18 @@
-// Package ci passes or fails runs.
+// Package ci passes or fails runs: against limits, against a stored baseline, or
+// in interleaved pairs of trials.
+//
+// Requests within a run share a queue and a cache, so they are not independent, and
+// an interval over them would be far too narrow. The unit of evidence is a trial.
 //
 // A gate errs on the side of not passing: a figure with no samples fails its
 // limit, and a run that is invalid gets no verdict at all.
 package ci
 
-import "github.com/tmbench/tmbench/metrics"
+import (
+	"slices"
+
+	"github.com/tmbench/tmbench/metrics"
+)
 
 // An Outcome is the result of a check, or of a whole gate.
 type Outcome string
@@ -13,18 +21,44 @@ type Outcome string
 const (
 	Pass Outcome = "pass"
 	Fail Outcome = "fail"
+	// Undecided means that the trials show neither a regression nor its absence.
+	Undecided Outcome = "undecided"
 	// Invalid means that the run cannot be trusted either way.
 	Invalid Outcome = "invalid"
+
+	// Warn is for a check that looks worse, on too little evidence to count.
+	Warn Outcome = "warn"
+	// NotGated is for a check that could not count, whatever its value.
+	NotGated Outcome = "not_gated"
 )
+
+// Worst returns the outcome that decides among verdicts.
+func Worst(verdicts []Verdict) Outcome {
+	worst := Pass
+	for _, v := range verdicts {
+		worst = worse(worst, v.Outcome)
+	}
+	return worst
+}
+
+func worse(a, b Outcome) Outcome {
+	order := []Outcome{Pass, Undecided, Fail, Invalid}
+	if slices.Index(order, b) > slices.Index(order, a) {
+		return b
+	}
+	return a
+}
 
 // A Verdict is a gate's answer about one run.
 type Verdict struct {
 	Kind string `json:"kind"`
 	// Name is the run's label and workload.
-	Name    string   `json:"name"`
-	Outcome Outcome  `json:"verdict"`
-	Checks  []Check  `json:"checks"`
-	Notes   []string `json:"notes"`
+	Name    string  `json:"name"`
+	Outcome Outcome `json:"verdict"`
+	// Method is "limits", "one_run", "trials" or "paired".
+	Method string   `json:"method"`
+	Checks []Check  `json:"checks"`
+	Notes  []string `json:"notes"`
 }
 
 // A Check is the verdict on one figure.
@@ -37,13 +71,49 @@ type Check struct {
 	// Op and Bound are the limit, if the check is of one.
 	Op    string   `json:"op,omitzero"`
 	Bound *float64 `json:"bound,omitzero"`
-	Note  string   `json:"note,omitzero"`
+
+	// Tolerance is set if the check is against a baseline.
+	Tolerance *float64 `json:"tolerance,omitzero"`
+	Baseline  *float64 `json:"baseline,omitzero"`
+	// Change is Value/Baseline-1, or Value-Baseline if the unit is a fraction.
+	Change *float64 `json:"change,omitzero"`
+	// AtBest and AtWorst bound Change, where there are trials.
+	AtBest  *float64 `json:"at_best,omitzero"`
+	AtWorst *float64 `json:"at_worst,omitzero"`
+
+	Note string `json:"note,omitzero"`
+}
+
+func newVerdict(name, method string) Verdict {
+	return Verdict{Kind: "gate", Name: name, Outcome: Pass, Method: method, Checks: []Check{}, Notes: []string{}}
+}
+
+// And returns v with the checks and notes of other too.
+func (v Verdict) And(other Verdict) Verdict {
+	v.Outcome, v.Checks, v.Notes = worse(v.Outcome, other.Outcome), append(slices.Clip(v.Checks), other.Checks...), slices.Clip(v.Notes)
+	for _, note := range other.Notes {
+		if !slices.Contains(v.Notes, note) {
+			v.Notes = append(v.Notes, note)
+		}
+	}
+	return v
 }
 
 // add makes the verdict the worst of its checks.
 func (v *Verdict) add(c Check) {
-	v.Checks = append(v.Checks, c)
-	if c.Outcome == Fail && v.Outcome != Invalid {
-		v.Outcome = Fail
+	v.Checks, v.Outcome = append(v.Checks, c), worse(v.Outcome, c.Outcome)
+}
+
+// distrust makes the verdict Invalid if s is, with each reason after prefix.
+func (v *Verdict) distrust(s *metrics.Summary, prefix string) {
+	if s.Valid {
+		return
+	}
+	v.Outcome = Invalid
+	for _, reason := range s.InvalidReasons {
+		v.Notes = append(v.Notes, prefix+reason)
+	}
+	if len(s.InvalidReasons) == 0 {
+		v.Notes = append(v.Notes, prefix+"the run is not marked as valid")
 	}
 }

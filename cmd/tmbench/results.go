@@ -54,15 +54,6 @@ func parseLimits(exprs []string) (limits []metrics.Limit, err error) {
 
 // verdictCode ends the program with the code of the worst verdict.
 func verdictCode(verdicts []ci.Verdict) error {
-	for _, worst := range []struct {
-		outcome ci.Outcome
-		code    int
-	}{{ci.Invalid, exit.Unmeasured}, {ci.Fail, exit.Failed}} {
-		for _, v := range verdicts {
-			if v.Outcome == worst.outcome {
-				return exit.Silently(worst.code)
-			}
-		}
-	}
-	return nil
+	codes := map[ci.Outcome]int{ci.Pass: exit.OK, ci.Fail: exit.Failed, ci.Invalid: exit.Unmeasured, ci.Undecided: exit.Undecided}
+	return exit.Silently(codes[ci.Worst(verdicts)])
 }

@@ -1,0 +1,53 @@
+package ci
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/tmbench/tmbench/metrics"
+)
+
+// Against compares a run with a stored baseline, using the spread of any trials
+// that they have. Runs of different workloads or loads are an error.
+//
+// It judges only successful requests. Join it with Require, which limits failures.
+func (r Rule) Against(candidate, baseline *metrics.Summary) (Verdict, error) {
+	if err := sameWork(candidate, baseline); err != nil {
+		return Verdict{}, err
+	}
+	v := newVerdict(candidate.Name(), "trials")
+	c := comparison{r, trialsOf(candidate), trialsOf(baseline), unpairedEstimate}
+	nC, nB := len(c.candidate), len(c.baseline)
+	switch {
+	case !c.seesNoise():
+		v.Method = "one_run"
+	case nC == 1:
+		v.Notes = append(v.Notes, fmt.Sprintf("The candidate is one run, taken to vary as the baseline's %d trials do. Record it with --trials too.", nB))
+	case nB == 1:
+		v.Notes = append(v.Notes, fmt.Sprintf("The baseline is one run, taken to vary as the candidate's %d trials do. Record it with --trials too.", nC))
+	default:
+		v.Notes = append(v.Notes, fmt.Sprintf("Figures are means of %d trials against the baseline's %d. Drift between the two recordings looks like a change.", nC, nB))
+	}
+	if !candidate.Valid || !baseline.Valid {
+		v.Notes = v.Notes[:0]
+		v.distrust(candidate, "")
+		v.distrust(baseline, "the baseline: ")
+		return v, nil
+	}
+	c.decide(&v)
+	return v, nil
+}
+
+func trialsOf(s *metrics.Summary) []*metrics.Summary {
+	if len(s.Trials) == 0 {
+		return []*metrics.Summary{s}
+	}
+	return s.Trials
+}
+
+func sameWork(candidate, baseline *metrics.Summary) error {
+	if differences := metrics.Differences(candidate, baseline); differences != nil {
+		return fmt.Errorf("the candidate and the baseline differ in workload or load: %s", strings.Join(differences, ", "))
+	}
+	return nil
+}

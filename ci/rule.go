@@ -1,0 +1,220 @@
+package ci
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/tmbench/tmbench/metrics"
+)
+
+const (
+	// risk is the chance that a bound errs. Those that can fail a gate share it.
+	risk = 0.05
+	// rounding keeps a change of just the tolerance from counting as past it.
+	rounding = 1e-9
+)
+
+// A Rule says what counts as a regression.
+//
+// With trials, a figure fails if it is worse by more than the tolerance and worse
+// even at best. Otherwise it passes if at worst it is within twice the tolerance.
+// Otherwise it is undecided. With no trials, or no spread, the change decides.
+type Rule struct {
+	// Figures default to p50, p95 and p99 of TTFT and TPOT, the hit rate and output throughput.
+	Figures []metrics.Figure
+	// Tolerance is a share of the baseline, or points for a fraction: 0.05 is 5% or 5 points.
+	Tolerance float64
+}
+
+func (r Rule) figures() (figures []metrics.Figure) {
+	for _, f := range r.Figures {
+		if !slices.ContainsFunc(figures, func(seen metrics.Figure) bool { return seen.Name == f.Name }) {
+			figures = append(figures, f)
+		}
+	}
+	if figures != nil {
+		return figures
+	}
+	for _, name := range []string{"ttft.p50", "ttft.p95", "ttft.p99", "tpot.p50", "tpot.p95", "tpot.p99", "hit_rate", "output_tokens_per_s"} {
+		f, _ := metrics.ParseFigure(name) // a constant
+		figures = append(figures, f)
+	}
+	return figures
+}
+
+// A comparison is a rule applied to the trials of two sides.
+type comparison struct {
+	Rule
+	candidate, baseline []*metrics.Summary
+	estimate            func(candidate, baseline []float64) estimate
+}
+
+func (c comparison) seesNoise() bool { return len(c.candidate) > 1 || len(c.baseline) > 1 }
+
+// decide adds a check of each figure to v.
+func (c comparison) decide(v *Verdict) {
+	figures, compared := c.figures(), 0
+	for _, f := range figures {
+		if values(f, c.candidate) != nil && values(f, c.baseline) != nil {
+			compared++
+		}
+	}
+	length := c.checkReplyLength()
+	for _, f := range figures {
+		check := c.check(f, risk/float64(max(1, compared)))
+		if length.Outcome == Undecided && check.Outcome == Fail && check.Change != nil {
+			check.Outcome, check.Note = Undecided, "worse, but the replies differ in length"
+		}
+		v.add(check)
+	}
+	if length.Outcome != Pass {
+		v.add(length)
+	}
+	if compared == 0 && v.Outcome != Fail {
+		v.Outcome, v.Notes = Invalid, append(v.Notes, "No figure could be compared.")
+	}
+	if !c.seesNoise() {
+		v.Method = "one_run"
+		v.Notes = append(v.Notes, "With one run a side the gate cannot see noise, so a change past the tolerance may be chance. Use --trials on both sides.")
+	}
+	v.Notes = append(v.Notes, c.cautions()...)
+}
+
+// values returns the figure in each trial that has it.
+func values(f metrics.Figure, trials []*metrics.Summary) (found []float64) {
+	for _, s := range trials {
+		if v, ok := f.Of(s); ok && v >= 0 {
+			found = append(found, v)
+		}
+	}
+	return found
+}
+
+func (c comparison) check(f metrics.Figure, failRisk float64) Check {
+	check := Check{Figure: f.Name, Unit: f.Unit, Tolerance: &c.Tolerance}
+	candidate, baseline := values(f, c.candidate), values(f, c.baseline)
+	if check.Outcome, check.Note = c.lacking(len(candidate), len(baseline)); check.Outcome != "" {
+		if candidate != nil {
+			check.Value = scaleOf(f, candidate, candidate).typical(candidate)
+		}
+		if baseline != nil {
+			check.Baseline = scaleOf(f, baseline, baseline).typical(baseline)
+		}
+		return check
+	}
+
+	s := scaleOf(f, candidate, baseline)
+	e := c.estimate(s.all(candidate), s.all(baseline))
+	bad := 1.0 // the sign of a change for the worse
+	if f.HigherIsBetter {
+		bad = -1
+	}
+	change := s.change(e.mean)
+	best, worst := s.change(e.mean-bad*e.margin(failRisk)), s.change(e.mean+bad*e.margin(risk))
+	check.Value, check.Baseline, check.Change = s.typical(candidate), s.typical(baseline), finite(change)
+	if c.seesNoise() {
+		check.AtBest, check.AtWorst = finite(best), finite(worst)
+	}
+	check.Note = c.tooFew(f)
+	switch {
+	case bad*change > c.Tolerance+rounding && bad*best > 0:
+		check.Outcome = Fail
+	case bad*worst <= 2*c.Tolerance+rounding:
+		check.Outcome = Pass
+	case c.seesNoise():
+		check.Outcome = Undecided
+	default: // not a number
+		check.Outcome = Fail
+	}
+	// One run's thin tail is a request or two, and nothing shows how much that varies.
+	if check.Note != "" && !c.seesNoise() && f.Percentile != 50 {
+		check.Outcome = map[Outcome]Outcome{Pass: NotGated, Fail: Warn}[check.Outcome]
+	}
+	return check
+}
+
+// lacking returns an outcome unless every trial has the figure.
+func (c comparison) lacking(candidate, baseline int) (Outcome, string) {
+	switch {
+	case candidate == 0 && baseline == 0:
+		return NotGated, "neither side has it"
+	case baseline == 0:
+		return NotGated, "the baseline lacks it; record a new one"
+	case candidate == 0:
+		return Fail, "the baseline has it, and the candidate does not"
+	case baseline < len(c.baseline):
+		return Undecided, fmt.Sprintf("only %d of the baseline's %d trials have it", baseline, len(c.baseline))
+	case candidate < len(c.candidate):
+		return Fail, fmt.Sprintf("only %d of the candidate's %d trials have it", candidate, len(c.candidate))
+	}
+	return "", ""
+}
+
+// tooFew says so if a percentile rests on too few samples in any trial.
+func (c comparison) tooFew(f metrics.Figure) string {
+	thinnest := slices.MinFunc(slices.Concat(c.candidate, c.baseline), func(a, b *metrics.Summary) int {
+		return cmp.Compare(f.Samples(a), f.Samples(b))
+	})
+	note := tooFew(f, thinnest)
+	if note != "" && c.seesNoise() {
+		note += " a trial"
+	}
+	return note
+}
+
+// checkReplyLength finds out whether both sides did the same work.
+func (c comparison) checkReplyLength() Check {
+	mean := func(trials []*metrics.Summary) float64 {
+		var tokens, replies int64
+		for _, s := range trials {
+			tokens, replies = tokens+s.Tokens.Output, replies+s.Requests.OK
+		}
+		return float64(tokens) / float64(max(1, replies))
+	}
+	candidate, baseline := mean(c.candidate), mean(c.baseline)
+	check := Check{
+		Figure: "reply_tokens", Outcome: Warn, Value: &candidate, Baseline: &baseline, Change: finite(candidate/baseline - 1),
+		Tolerance: &c.Tolerance, Note: "mean reply lengths differ, so the sides did different work",
+	}
+	if math.Abs(candidate-baseline) <= (c.Tolerance+rounding)*baseline {
+		check.Outcome = Pass
+	} else if c.seesNoise() {
+		check.Outcome = Undecided
+	}
+	return check
+}
+
+// cautions are what may mislead, but does not forbid a comparison.
+func (c comparison) cautions() (notes []string) {
+	a, b := c.candidate[0], c.baseline[0]
+	if x, y := a.Settings.Text("model"), b.Settings.Text("model"); x != y {
+		notes = append(notes, fmt.Sprintf("The candidate's model is %s, and the baseline's is %s.", x, y))
+	}
+	if a.Simulated != b.Simulated {
+		notes = append(notes, "One side's times are simulated, and the other's are not.")
+	}
+	if salt := a.Settings.Text("salt"); salt != "" && salt == b.Settings.Text("salt") {
+		if a.Started.Equal(b.Started) {
+			notes = append(notes, "The candidate and the baseline are the same run.")
+		} else {
+			notes = append(notes, "Both sides have the same salt, so the later one may have met a warm cache.")
+		}
+	}
+	var failed, total int64
+	for _, s := range c.baseline {
+		failed, total = failed+s.Requests.Failed, total+s.Requests.Total
+	}
+	if failed*100 > total {
+		notes = append(notes, fmt.Sprintf("%d of the baseline's %d requests failed, and its figures leave those out.", failed, total))
+	}
+	return notes
+}
+
+func finite(v float64) *float64 {
+	if math.IsNaN(v) || math.IsInf(v, 0) {
+		return nil
+	}
+	return &v
+}

@@ -1,0 +1,250 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/tmbench/tmbench/ci"
+	"github.com/tmbench/tmbench/cmd/tmbench/internal/config"
+	"github.com/tmbench/tmbench/cmd/tmbench/internal/exit"
+	"github.com/tmbench/tmbench/cmd/tmbench/internal/gate"
+	"github.com/tmbench/tmbench/cmd/tmbench/internal/run"
+	"github.com/tmbench/tmbench/loadgen"
+	"github.com/tmbench/tmbench/metrics"
+	"github.com/tmbench/tmbench/reporters"
+)
+
+const baselineKeyVariable = "TMBENCH_BASELINE_API_KEY"
+
+// nextBaselineURL finds where a comma list goes on; a query may hold commas of its own.
+var nextBaselineURL = regexp.MustCompile(`,\s*(https?://)`)
+
+type gateFlags struct {
+	run.Flags
+	require, limits, figures []string
+	baseline                 string
+	tolerance                float64
+	files                    gate.Files
+	format                   reporters.Format
+
+	baselineURLs, baselineModels []string
+	baselineKey                  string
+	trials                       int
+
+	// stored names the flags that apply to a stored run.
+	stored []string
+}
+
+func gateCommand() *cobra.Command {
+	f := &gateFlags{tolerance: 0.05, trials: 10, stored: []string{"config"}}
+	cmd := &cobra.Command{
+		Use:   "gate [RUN]",
+		Short: "Pass or fail a run against limits or a baseline, or one endpoint against another",
+		Long: `Pass or fail a stored run against limits or a baseline, or one live endpoint against another.
+
+RUN is a run folder, a folder of them, or a summary.json. With no RUN, --url and --baseline-url take
+turns at the same load, which the flags of run describe. Over 1% of errors fails, unless a limit allows it.
+
+Exit codes: 0 pass, 1 fail, 2 wrong flags or runs that differ, 3 an invalid run, 4 undecided.`,
+		Example: `  tmbench gate runs/new --require 'ttft.p95<=500ms' --require 'hit_rate>=60%'
+  tmbench gate runs/new --baseline perf/summary.json --junit gate.xml
+  tmbench gate --url http://localhost:8001 --baseline-url http://localhost:8000 --workload agent`,
+		RunE: f.run,
+	}
+	f.register(cmd)
+	return cmd
+}
+
+func (f *gateFlags) register(cmd *cobra.Command) {
+	set := cmd.Flags()
+	set.SortFlags = false
+	set.StringArrayVar(&f.require, "require", nil, "fail unless the run keeps `LIMIT`, as in 'ttft.p99<=500ms'; may be repeated")
+	set.StringArrayVar(&f.limits, "limits", nil, "YAML `FILE` with a list of limits; may be repeated")
+	set.StringVar(&f.baseline, "baseline", "", "stored `RUN` to compare with")
+	set.Var(config.Parsed(&f.tolerance, "SHARE", parseTolerance), "tolerance", "how much worse a figure may be; points for a hit or error rate (default 5%)")
+	set.StringSliceVar(&f.figures, "figure", nil, "`LIST` of figures to compare (default: p50, p95 and p99 of ttft and tpot, hit_rate, output_tokens_per_s)")
+	formatFlag(cmd, &f.format, reporters.JUnit)
+	set.StringVar(&f.files.JUnit, "junit", "", "also write JUnit XML to `FILE`")
+	set.StringVar(&f.files.StepSummary, "step-summary", "", "also append Markdown to `FILE`, such as $GITHUB_STEP_SUMMARY")
+	set.VisitAll(func(flag *pflag.Flag) { f.stored = append(f.stored, flag.Name) })
+
+	set.StringArrayVar(&f.baselineURLs, "baseline-url", nil, "`URL` of the server to compare --url with; repeat it for replicas")
+	set.StringSliceVar(&f.baselineModels, "baseline-model", nil, "`NAME` of its model (default: as --model)")
+	set.StringVar(&f.baselineKey, "baseline-api-key", "", "its API `KEY` (default: "+baselineKeyVariable+", or as --api-key)")
+	set.Var(config.Parsed(&f.trials, "N", run.ParseCount), "trials", "pairs of trials (default 10)")
+	set.Lookup("require").Annotations = map[string][]string{run.SectionKey: {"Gate"}}
+	set.Lookup("baseline-url").Annotations = map[string][]string{run.SectionKey: {"Two endpoints"}}
+	f.Register(set)
+	set.Lookup("url").Usage = "`URL` of the candidate; repeat it for replicas"
+	set.Lookup("engine-args").Usage = "make the bundled engine the candidate, with these `FLAGS` of serve"
+	set.Lookup("history").Usage = "live sends the server's replies back, and fixed seeded ones (default fixed)"
+}
+
+// parseTolerance refuses a bare 1, which is more likely 1% than a gate that allows 100%.
+func parseTolerance(word string) (float64, error) {
+	share, err := metrics.ParseShare(word)
+	if err != nil || share == 1 && !strings.Contains(word, "%") {
+		return 0, fmt.Errorf("%q is not a share such as 5%% or 0.05, of at most 100%%", word)
+	}
+	return share, nil
+}
+
+func (f *gateFlags) run(cmd *cobra.Command, args []string) error {
+	decide := f.live
+	if len(args) > 0 {
+		decide = func(cmd *cobra.Command) ([]ci.Verdict, error) { return f.onStored(cmd, args) }
+	}
+	verdicts, stopped := decide(cmd)
+	var unprinted error
+	// The verdicts of a gate that stopped part-way could be read as its answer.
+	if stopped == nil {
+		unprinted = exit.With(exit.Unmeasured, reporters.WriteVerdicts(cmd.OutOrStdout(), f.format, verdicts))
+	}
+	unwritten := f.files.Write(verdicts, stopped)
+	return cmp.Or(stopped, unprinted, unwritten, verdictCode(verdicts))
+}
+
+func (f *gateFlags) onStored(cmd *cobra.Command, args []string) ([]ci.Verdict, error) {
+	set := cmd.Flags()
+	var stray error
+	set.Visit(func(flag *pflag.Flag) {
+		if stray == nil && !slices.Contains(f.stored, flag.Name) {
+			stray = fmt.Errorf("--%s is for a gate on two live endpoints, which takes no stored run; give one or the other", flag.Name)
+		}
+	})
+	if err := cmp.Or(stray, oneRun(cmd, args)); err != nil {
+		return nil, err
+	}
+	unused := !set.Changed("baseline") && (set.Changed("tolerance") || set.Changed("figure"))
+	if path, _ := set.GetString("config"); set.Changed("config") {
+		if err := config.Apply(set, path); err != nil {
+			return nil, err
+		}
+	}
+	switch {
+	case set.Changed("baseline-url"):
+		return nil, errors.New("the config file sets baseline-url, and a gate on two live endpoints takes no stored run")
+	case set.Changed("baseline") && f.baseline == "":
+		return nil, errors.New("--baseline is empty; name a run folder or summary.json, or leave the flag out")
+	case unused && f.baseline == "" && len(f.require)+len(f.limits) == 0:
+		return nil, errors.New("--tolerance and --figure need a --baseline to compare with")
+	case unused && f.baseline == "":
+		fmt.Fprintln(cmd.ErrOrStderr(), "warning: --tolerance and --figure have no effect on limits, and there is no --baseline")
+	}
+	g, err := f.gate(set)
+	if err != nil {
+		return nil, err
+	}
+	return g.Stored(args[0], f.baseline)
+}
+
+func (f *gateFlags) gate(set *pflag.FlagSet) (*gate.Gate, error) {
+	for _, name := range []string{"junit", "step-summary"} {
+		if path, _ := set.GetString(name); set.Changed(name) && path == "" {
+			return nil, fmt.Errorf("--%s is empty; name a file, or leave the flag out", name)
+		}
+	}
+	limits, err := parseLimits(f.require)
+	if err != nil {
+		return nil, err
+	}
+	g := &gate.Gate{Limits: gate.Limits{All: limits}, Rule: ci.Rule{Tolerance: f.tolerance}}
+	for _, path := range f.limits {
+		if err := g.Limits.Read(path); err != nil {
+			return nil, err
+		}
+	}
+	if set.Changed("figure") && len(f.figures) == 0 {
+		return nil, errors.New("--figure is empty; name figures such as ttft.p95,hit_rate, or leave the flag out")
+	}
+	for _, name := range f.figures {
+		figure, err := metrics.ParseFigure(strings.TrimSpace(name))
+		if err != nil {
+			return nil, fmt.Errorf("--figure: %w", err)
+		}
+		g.Rule.Figures = append(g.Rule.Figures, figure)
+	}
+	return g, nil
+}
+
+func (f *gateFlags) live(cmd *cobra.Command) ([]ci.Verdict, error) {
+	set, stderr := cmd.Flags(), cmd.ErrOrStderr()
+	jobs, err := f.Resolve(stderr)
+	switch {
+	case err != nil:
+		return nil, err
+	case set.Changed("baseline"):
+		return nil, errors.New("--baseline needs a stored run to gate: record one with tmbench run, and then tmbench gate RUN --baseline BASELINE")
+	case !set.Changed("baseline-url") || !set.Changed("url") && !set.Changed("engine-args"):
+		return nil, errors.New("gate takes a run folder or summary.json, or else both --url and --baseline-url")
+	}
+	if !set.Changed("history") {
+		for i := range jobs {
+			// Otherwise each side's own replies would give it other prompts.
+			jobs[i].Workload.History = "fixed"
+		}
+	}
+	m := gate.Match{Candidate: f.Endpoint, EngineArgs: f.EngineArgs, Jobs: jobs, Pairs: f.trials, Stderr: stderr}
+	if m.Baseline, err = f.baselineEndpoint(set); err != nil {
+		return nil, err
+	}
+	g, err := f.gate(set)
+	if err != nil {
+		return nil, err
+	}
+	ctx, release := exit.OnSignal(cmd.Context())
+	defer release()
+	dir, tidy, err := f.Folder("gate")
+	if err != nil {
+		return nil, err
+	}
+	defer func() {
+		tidy()
+		if saved, _ := os.ReadDir(dir); len(saved) > 0 {
+			fmt.Fprintf(stderr, "saved in %s\n", metrics.Printable(dir))
+		}
+	}()
+	if err := f.files.Check(); err != nil {
+		return nil, err
+	}
+	if m.Display, err = f.Display(stderr); err != nil {
+		return nil, err
+	}
+	defer m.Display.Close()
+	m.Dir = dir
+	return g.Live(ctx, m)
+}
+
+// baselineEndpoint is the candidate's, but for what the --baseline flags say.
+func (f *gateFlags) baselineEndpoint(set *pflag.FlagSet) (loadgen.Endpoint, error) {
+	e := f.Endpoint
+	e.URLs = nil
+	for _, list := range f.baselineURLs {
+		e.URLs = append(e.URLs, strings.Split(nextBaselineURL.ReplaceAllString(list, "\n$1"), "\n")...)
+	}
+	if set.Changed("baseline-model") {
+		if e.Models = f.baselineModels; len(e.Models) == 0 {
+			return e, errors.New("--baseline-model is empty; name a model, or leave the flag out")
+		}
+	}
+	switch {
+	case set.Changed("baseline-api-key"):
+		e.APIKey = f.baselineKey
+	case os.Getenv(baselineKeyVariable) != "":
+		e.APIKey = os.Getenv(baselineKeyVariable)
+	case !set.Changed("api-key"):
+		e.APIKey = os.Getenv("OPENAI_API_KEY")
+	}
+	if err := e.Validate(); err != nil {
+		return e, fmt.Errorf("the baseline: %w", err)
+	}
+	return e, nil
+}

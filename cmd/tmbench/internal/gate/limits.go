@@ -1,0 +1,115 @@
+package gate
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/tmbench/tmbench/cmd/tmbench/internal/config"
+	"github.com/tmbench/tmbench/metrics"
+)
+
+const (
+	// everyWorkload is the key of the limits that apply to all runs.
+	everyWorkload = "require"
+	wantList      = `want a list of limits, each on a line such as "- ttft.p99<=500ms"`
+)
+
+// Limits are those of --require and --limits.
+type Limits struct {
+	All      []metrics.Limit
+	sections []section
+}
+
+// A section holds one workload's limits.
+type section struct {
+	workload, place string
+	limits          []metrics.Limit
+}
+
+// Read adds the limits in a YAML file: a list, or lists under "require" and under
+// the names of workloads.
+func (l *Limits) Read(path string) error {
+	if path == "" {
+		return errors.New("--limits is empty; name a YAML file, or leave the flag out")
+	}
+	root, err := config.Read(path)
+	switch {
+	case err != nil && strings.Contains(err.Error(), "did not find expected comment or line break"):
+		return fmt.Errorf("%w; %s", err, wantList) // YAML's word on "hit_rate: >=60%"
+	case err != nil:
+		return err
+	case root == nil || root.Kind == yaml.MappingNode && len(root.Content) == 0:
+		return fmt.Errorf("%s is empty; %s", path, wantList)
+	case root.Kind != yaml.MappingNode:
+		limits, err := readList(path, root)
+		l.All = append(l.All, limits...)
+		return err
+	}
+	for i := 0; i < len(root.Content); i += 2 {
+		key := root.Content[i]
+		name, place := strings.ToLower(strings.TrimSpace(key.Value)), fmt.Sprintf("%s:%d", path, key.Line)
+		if _, err := metrics.ParseFigure(name); err == nil {
+			return fmt.Errorf("%s: %s is a figure, not a key; %s", place, name, wantList)
+		}
+		limits, err := readList(path, root.Content[i+1])
+		if err != nil {
+			return err
+		}
+		if name == everyWorkload {
+			l.All = append(l.All, limits...)
+		} else {
+			l.sections = append(l.sections, section{name, place, limits})
+		}
+	}
+	return nil
+}
+
+func readList(path string, node *yaml.Node) (limits []metrics.Limit, err error) {
+	if node.Kind == yaml.AliasNode {
+		node = node.Alias
+	}
+	items := []*yaml.Node{node}
+	if node.Kind == yaml.SequenceNode && len(node.Content) > 0 {
+		items = node.Content
+	}
+	for _, item := range items {
+		if item.Kind == yaml.AliasNode {
+			item = item.Alias
+		}
+		// A file that was named by mistake may hold a key, so only what looks like a limit is quoted.
+		if item.Kind != yaml.ScalarNode || !strings.ContainsAny(item.Value, "<>≤≥") {
+			return nil, fmt.Errorf("%s:%d: %s", path, item.Line, wantList)
+		}
+		limit, err := metrics.ParseLimit(item.Value)
+		if err != nil {
+			return nil, fmt.Errorf("%s:%d: %w", path, item.Line, err)
+		}
+		limits = append(limits, limit)
+	}
+	return limits, nil
+}
+
+// cover refuses limits on a workload that is not gated, since they would pass unseen.
+func (l *Limits) cover(workloads []string) error {
+	for _, s := range l.sections {
+		if !slices.Contains(workloads, s.workload) {
+			return fmt.Errorf("%s: %q is neither %s nor a workload that is being gated (%s)",
+				s.place, s.workload, everyWorkload, strings.Join(workloads, ", "))
+		}
+	}
+	return nil
+}
+
+func (l *Limits) on(workload string) []metrics.Limit {
+	limits := slices.Clone(l.All)
+	for _, s := range l.sections {
+		if s.workload == workload {
+			limits = append(limits, s.limits...)
+		}
+	}
+	return limits
+}

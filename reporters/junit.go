@@ -1,0 +1,124 @@
+package reporters
+
+import (
+	"encoding/xml"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/tmbench/tmbench/ci"
+	"github.com/tmbench/tmbench/metrics"
+)
+
+// JUnit is XML for a CI system's test report. Only verdicts have it.
+const JUnit Format = "junit"
+
+type junitCounts struct {
+	Tests    int `xml:"tests,attr"`
+	Failures int `xml:"failures,attr"`
+	Errors   int `xml:"errors,attr"`
+	Skipped  int `xml:"skipped,attr"`
+}
+
+type junitReport struct {
+	XMLName xml.Name `xml:"testsuites"`
+	Name    string   `xml:"name,attr"`
+	junitCounts
+	Suites []junitSuite `xml:"testsuite"`
+}
+
+type junitSuite struct {
+	Name string `xml:"name,attr"`
+	junitCounts
+	Cases []junitCase `xml:"testcase"`
+	Out   string      `xml:"system-out,omitempty"`
+}
+
+type junitCase struct {
+	Name    string        `xml:"name,attr"`
+	Class   string        `xml:"classname,attr"`
+	Failure *junitMessage `xml:"failure"`
+	Error   *junitMessage `xml:"error"`
+	Skipped *junitMessage `xml:"skipped"`
+	Out     string        `xml:"system-out,omitempty"`
+}
+
+// A junitMessage has its text twice, since some readers show only the attribute
+// and others only the content.
+type junitMessage struct {
+	Message string `xml:"message,attr"`
+	Text    string `xml:",chardata"`
+}
+
+func (n *junitCounts) add(c junitCase) {
+	n.Tests++
+	switch {
+	case c.Failure != nil:
+		n.Failures++
+	case c.Error != nil:
+		n.Errors++
+	case c.Skipped != nil:
+		n.Skipped++
+	}
+}
+
+// writeJUnit writes a suite for each verdict and a case for each check. The report
+// is free of failures and errors just when the gate passed.
+func writeJUnit(w io.Writer, verdicts []ci.Verdict) error {
+	report := junitReport{Name: "tmbench gate"}
+	for _, v := range verdicts {
+		suite := junitSuite{
+			Name: metrics.Printable(join(" ", "tmbench", v.Name)),
+			Out:  metrics.Printable(strings.Join(slices.Concat([]string{headline(v) + "."}, ruleNotes(v), v.Notes), " ")),
+		}
+		checks := slices.Clone(v.Checks)
+		if v.Outcome == ci.Invalid {
+			for i := range checks {
+				checks[i].Outcome = ci.NotGated
+			}
+			checks = append([]ci.Check{validityCheck(v)}, checks...)
+		}
+		for _, c := range checks {
+			one := junitCaseOf(suite.Name, c)
+			suite.Cases = append(suite.Cases, one)
+			suite.add(one)
+			report.add(one)
+		}
+		report.Suites = append(report.Suites, suite)
+	}
+	text, err := xml.MarshalIndent(report, "", "  ")
+	if err != nil {
+		return err
+	}
+	_, err = fmt.Fprintf(w, "%s%s\n", xml.Header, text)
+	return err
+}
+
+func junitCaseOf(class string, c ci.Check) junitCase {
+	one := junitCase{Name: join(" ", c.Figure, limit(c)), Class: class}
+	var parts []string
+	if c.Outcome != ci.Invalid {
+		parts = append(parts, "measured "+measured(c))
+	}
+	for _, part := range [][2]string{
+		{"limit", limit(c)}, {"baseline", baselineOf(c)}, {"change", gateChange(c, c.Change)},
+		{"at best", gateChange(c, c.AtBest)}, {"at worst", gateChange(c, c.AtWorst)},
+	} {
+		if part[1] != "" {
+			parts = append(parts, part[0]+" "+part[1])
+		}
+	}
+	text := metrics.Printable(outcomeWord(c.Outcome) + ": " + join("; ", strings.Join(parts, ", "), c.Note))
+	switch message := (&junitMessage{text, text}); c.Outcome {
+	case ci.Pass:
+		one.Out = text
+	case ci.Fail:
+		one.Failure = message
+	case ci.Warn, ci.NotGated:
+		one.Skipped = message
+	default:
+		one.Error = message
+	}
+	return one
+}
