@@ -3,9 +3,9 @@ package metrics
 import (
 	"bufio"
 	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"path/filepath"
 	"time"
@@ -20,41 +20,56 @@ const (
 // Summarize computes the figures of the run folder dir from its records. A run
 // that was killed is read as far as it goes, and marked invalid.
 func Summarize(dir string) (*Summary, error) {
-	t, err := readRun(dir, nil)
+	info, t, err := openRun(dir)
 	if err != nil {
+		return nil, err
+	}
+	if err := readRun(dir, info, t); err != nil {
 		return nil, err
 	}
 	return t.summary(), nil
 }
 
-// readRun adds the run folder dir to t, or to a new tally if t is nil.
-func readRun(dir string, t *tally) (_ *tally, err error) {
+// openRun reads run.json, and returns an empty tally for a run like it.
+func openRun(dir string) (*RunInfo, *tally, error) {
 	info := new(RunInfo)
 	if err := readVersioned(filepath.Join(dir, runFile), info); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	if t == nil {
-		if t, err = newTally(info); err != nil {
-			return nil, fmt.Errorf("%s: %w", filepath.Join(dir, runFile), err)
-		}
+	t, err := newTally(info)
+	if err != nil {
+		return nil, nil, fmt.Errorf("%s: %w", filepath.Join(dir, runFile), err)
 	}
-	t.beginRun(info)
-	gapsBefore := t.itl.count
-	if err := t.readRecords(filepath.Join(dir, requestsFile)); err != nil {
-		return nil, err
-	}
-	if err := t.readGaps(filepath.Join(dir, intervalsFile), t.itl.count-gapsBefore); err != nil {
-		return nil, err
-	}
-	t.endRun()
-	return t, nil
+	return info, t, nil
 }
 
-func (t *tally) readRecords(path string) error {
-	order, before := sendOrder{emit: t.add}, t.requests.Total
-	err := eachLine(path, t.info.End == nil, func(line []byte) error {
-		r := new(Record)
-		if err := json.Unmarshal(line, r); err != nil {
+// readRun adds the run folder dir to each tally, in one pass. The first must be empty.
+func readRun(dir string, info *RunInfo, tallies ...*tally) error {
+	for _, t := range tallies {
+		t.beginRun(info)
+	}
+	if err := readRecords(filepath.Join(dir, requestsFile), info, tallies); err != nil {
+		return err
+	}
+	if err := readGaps(filepath.Join(dir, intervalsFile), info, tallies); err != nil {
+		return err
+	}
+	for _, t := range tallies {
+		t.endRun()
+	}
+	return nil
+}
+
+func readRecords(path string, info *RunInfo, tallies []*tally) error {
+	var scanner recordScanner
+	order := sendOrder{emit: func(r *Record) {
+		for _, t := range tallies {
+			t.add(r)
+		}
+	}}
+	err := eachLine(path, info.End == nil, func(line []byte) error {
+		r, err := scanner.read(line)
+		if err != nil {
 			return err
 		}
 		if err := r.check(); err != nil {
@@ -64,7 +79,7 @@ func (t *tally) readRecords(path string) error {
 		return nil
 	})
 	order.flush()
-	if end, read := t.info.End, t.requests.Total-before; err == nil && end != nil && end.Records != read {
+	if end, read := info.End, tallies[0].requests.Total; err == nil && end != nil && end.Records != read {
 		return fmt.Errorf("%s holds %d requests, but the run recorded %d: the file is cut off or was changed", path, read, end.Records)
 	}
 	return err
@@ -88,17 +103,25 @@ func (r *Record) check() error {
 
 // readGaps adds the ITL samples, which records hold only the totals of. A killed
 // run lacks those of its last second.
-func (t *tally) readGaps(path string, recorded int64) error {
+func readGaps(path string, info *RunInfo, tallies []*tally) error {
+	var reader intervalReader
 	var logged int64
-	err := eachLine(path, t.info.End == nil, func(line []byte) error {
-		h, _, err := parseInterval(line, tagITL)
-		if h != nil && err == nil {
-			t.itl.hdr.Merge(h)
-			logged += h.TotalCount()
+	err := eachLine(path, info.End == nil, func(line []byte) error {
+		start, gaps, err := reader.read(line, tagITL)
+		if err != nil || len(gaps) == 0 {
+			return err
 		}
-		return err
+		// The log counts from the whole second before the run's start.
+		second := max(0, math.Round(start-float64(info.Started.Nanosecond())/1e9))
+		for _, t := range tallies {
+			t.addGaps(second, gaps)
+		}
+		for _, g := range gaps {
+			logged += g.count
+		}
+		return nil
 	})
-	if err == nil && t.info.End != nil && logged != recorded {
+	if recorded := tallies[0].itl.count; err == nil && info.End != nil && logged != recorded {
 		return fmt.Errorf("%s holds %d gaps between tokens, but the run recorded %d: the file is cut off or was changed", path, logged, recorded)
 	}
 	return err

@@ -13,6 +13,7 @@ import (
 
 	"github.com/HdrHistogram/hdrhistogram-go"
 	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
 	"golang.org/x/text/encoding/unicode"
 )
 
@@ -94,7 +95,7 @@ func TestASummaryLoadsAsEditorsSaveIt(t *testing.T) {
 		if err != nil {
 			t.Fatalf("%s: %v", name, err)
 		}
-		if diff := cmp.Diff(want, got.Runs[0]); diff != "" {
+		if diff := cmp.Diff(want, got.Runs[0], cmpopts.IgnoreFields(Summary{}, "Detail")); diff != "" {
 			t.Errorf("%s:\n%s", name, diff)
 		}
 	}

@@ -3,8 +3,13 @@ package metrics
 import (
 	"bytes"
 	"cmp"
+	"compress/zlib"
+	"encoding/base64"
+	"encoding/binary"
+	"errors"
 	"fmt"
 	"io"
+	"math"
 	"strconv"
 	"time"
 
@@ -74,22 +79,92 @@ func (l *intervalLog) flush(now time.Time) error {
 	return nil
 }
 
-// parseInterval returns the histogram on a line of the log if it has the tag,
-// and its start in seconds from the log's base time. The library's own reader
-// takes a damaged line for the end of the file.
-func parseInterval(line []byte, tag int) (*hdrhistogram.Histogram, float64, error) {
+// A gapCount is a bucket of a logged histogram: its lowest value, and its samples.
+type gapCount struct{ nanoseconds, count int64 }
+
+// An intervalReader reads the log. The library's own reader takes a damaged line for
+// the end of the file, and its decoder fills and scans 300 KB for each line, which
+// for a run of a day takes half a minute.
+type intervalReader struct {
+	inflater   io.ReadCloser
+	compressed []byte
+	payload    bytes.Buffer
+	counts     []gapCount
+}
+
+var errDamagedInterval = errors.New("the histogram is damaged")
+
+// read returns the buckets on a line of the log if it has the tag, and its start in
+// seconds from the log's base time. They are good until the next call.
+func (r *intervalReader) read(line []byte, tag int) (start float64, _ []gapCount, err error) {
 	rest, tagged := bytes.CutPrefix(line, []byte("Tag="+tagNames[tag]+","))
 	if !tagged {
-		return nil, 0, nil
+		return 0, nil, nil
 	}
 	fields := bytes.Split(rest, []byte(","))
 	if len(fields) != 4 {
-		return nil, 0, fmt.Errorf("an interval has 5 fields, not %d", len(fields)+1)
+		return 0, nil, fmt.Errorf("an interval has 5 fields, not %d", len(fields)+1)
 	}
-	start, err := strconv.ParseFloat(string(fields[0]), 64)
-	if err != nil {
-		return nil, 0, err
+	if start, err = strconv.ParseFloat(string(fields[0]), 64); err != nil || !(math.Abs(start) <= maxSeconds) {
+		return 0, nil, fmt.Errorf("an interval cannot start at %q", fields[0])
 	}
-	h, err := hdrhistogram.Decode(fields[3])
-	return h, start, err
+	if err = r.inflate(fields[3]); err == nil {
+		err = r.decode(r.payload.Bytes())
+	}
+	return start, r.counts, err
+}
+
+// inflate undoes the V2 compressed encoding: base64 of a cookie, a length and zlib data.
+func (r *intervalReader) inflate(encoded []byte) (err error) {
+	const head, mostBytes = 8, 1 << 20
+	if r.compressed, err = base64.StdEncoding.AppendDecode(r.compressed[:0], encoded); err != nil {
+		return err
+	}
+	if len(r.compressed) < head || !hasCookie(r.compressed, hdrhistogram.V2CompressedEncodingCookieBase) {
+		return errDamagedInterval
+	}
+	if source := bytes.NewReader(r.compressed[head:]); r.inflater == nil {
+		r.inflater, err = zlib.NewReader(source)
+	} else {
+		err = r.inflater.(zlib.Resetter).Reset(source, nil)
+	}
+	if r.payload.Reset(); err == nil {
+		_, err = r.payload.ReadFrom(io.LimitReader(r.inflater, mostBytes))
+	}
+	return err
+}
+
+func hasCookie(data []byte, cookie int32) bool {
+	return int32(binary.BigEndian.Uint32(data))&^0xf0 == cookie
+}
+
+// decode reads a header and then each bucket's count, where -n stands for n empty buckets.
+func (r *intervalReader) decode(data []byte) error {
+	const (
+		head = hdrhistogram.ENCODING_HEADER_SIZE
+		// Three digits take 1,024 buckets for each doubling past 2,048.
+		half       = 1024
+		mostIndex  = 39 * half
+		mostInside = 1 << 40
+	)
+	be := binary.BigEndian
+	if len(data) < head || !hasCookie(data, hdrhistogram.V2EncodingCookieBase) || int(be.Uint32(data[4:])) != len(data)-head {
+		return errDamagedInterval
+	}
+	if offset, digits, lowest := be.Uint32(data[8:]), be.Uint32(data[12:]), be.Uint64(data[16:]); offset > 1 || digits != 3 || lowest != 1 {
+		return errors.New("the histogram is not of nanoseconds to three digits")
+	}
+	r.counts = r.counts[:0]
+	for index, data := int64(0), data[head:]; len(data) > 0; {
+		count, size := binary.Varint(data)
+		if size <= 0 || count < -mostIndex || count > mostInside || index >= mostIndex {
+			return errDamagedInterval
+		}
+		if count > 0 {
+			doublings := max(0, index/half-1)
+			r.counts = append(r.counts, gapCount{(index - doublings*half) << doublings, count})
+		}
+		index, data = index+max(1, -count), data[size:]
+	}
+	return nil
 }

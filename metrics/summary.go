@@ -48,6 +48,9 @@ type Summary struct {
 	// Groups splits a run that has several stages, URLs or models.
 	Groups   []Group   `json:"groups,omitempty"`
 	Warnings []Warning `json:"warnings"`
+
+	// Detail is nil unless the summary was computed from records. Each of Trials lacks it.
+	Detail *Detail `json:"-"`
 }
 
 // Settings are a run's settings, keyed by the names of their flags with

@@ -59,12 +59,13 @@ type tally struct {
 	good, goodTokens int64
 
 	oddities
+	detailer *detailer
 }
 
 func newTally(info *RunInfo) (*tally, error) {
 	t := &tally{
 		groups: map[string][]part{}, errors: map[string]int64{}, messages: map[string]string{},
-		itl: histogram{hdr: newHDR()},
+		itl: histogram{hdr: newHDR()}, detailer: newDetailer(),
 	}
 	for by, names := range info.Groups {
 		if len(names) > 1 && len(names) <= maxGroups {
@@ -84,6 +85,7 @@ func newTally(info *RunInfo) (*tally, error) {
 func (t *tally) beginRun(info *RunInfo) {
 	t.info, t.evidence = info, t.evidence || info.Endpoint.ReportsCached
 	t.firstSend, t.lastToken, t.eachSecond, t.reuse = math.MaxInt64, 0, nil, newReuse()
+	t.detailer.beginRun()
 }
 
 func (t *tally) endRun() {
@@ -91,8 +93,10 @@ func (t *tally) endRun() {
 		return
 	}
 	t.duration += float64(t.lastToken-t.firstSend) / 1e6
-	for _, tokens := range t.wholeSeconds() {
+	first, seconds := t.wholeSeconds()
+	for i, tokens := range seconds {
 		t.seconds.add(tokens)
+		t.detailer.output.at(t.detailer.zero + float64(first+i)).merge(&mean{tokens, 1})
 	}
 }
 
@@ -112,11 +116,14 @@ func (t *tally) add(r *Record) {
 			parts[i].add(r)
 		}
 	}
+	sent := float64(r.Sent-t.info.Started.UnixMicro()) / 1e6
 	if r.Outcome == Dropped {
+		t.detailer.add(r, sent, 0)
 		return
 	}
 	t.firstSend = min(t.firstSend, r.Sent)
 	ideal := t.reuse.ideal(r)
+	t.detailer.add(r, sent, ideal)
 	switch r.Outcome {
 	case Failed:
 		if t.errors[r.Error]++; t.errors[r.Error] == 1 {
@@ -148,6 +155,15 @@ func (t *tally) addTimes(r *Record) {
 	}
 }
 
+// addGaps takes the ITL samples that were logged at a second of the run.
+func (t *tally) addGaps(second float64, gaps []gapCount) {
+	window := t.detailer.gaps.at(t.detailer.zero + second)
+	for _, g := range gaps {
+		_ = t.itl.hdr.RecordValues(min(g.nanoseconds, highest), g.count)
+		window.add(float64(g.nanoseconds)/steps, g.count)
+	}
+}
+
 func (t *tally) addTokens(r *Record, ideal int64) {
 	t.allInput += int64(r.Input)
 	t.allIdeal += ideal
@@ -168,14 +184,15 @@ func (t *tally) addTokens(r *Record, ideal int64) {
 	}
 }
 
-// wholeSeconds returns the output tokens of each second from that of the first
-// send, leaving out the part second at the end.
-func (t *tally) wholeSeconds() []float64 {
+// wholeSeconds returns the output tokens of each second from first, that of the
+// first send, leaving out the part second at the end.
+func (t *tally) wholeSeconds() (first int, tokens []float64) {
 	second := func(us int64) int {
 		return max(0, min(int(time.UnixMicro(us).Sub(t.info.Started)/time.Second), len(t.eachSecond)))
 	}
 	last := second(t.lastToken)
-	return t.eachSecond[min(second(t.firstSend), last):last]
+	first = min(second(t.firstSend), last)
+	return first, t.eachSecond[first:last]
 }
 
 func (t *tally) summary() *Summary {
@@ -204,6 +221,7 @@ func (t *tally) summary() *Summary {
 	s.InvalidReasons = invalidReasons(s, t.info.End)
 	s.Valid = len(s.InvalidReasons) == 0
 	s.Warnings = t.warnings(s)
+	s.Detail = t.detail(s.Cache.HitRate != nil)
 	return s
 }
 

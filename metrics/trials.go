@@ -21,10 +21,18 @@ func Pool(dirs []string) (*Summary, error) {
 	var trials []*Summary
 	reasons := []string{}
 	for i, dir := range dirs {
-		trial, err := Summarize(dir)
+		info, own, err := openRun(dir)
+		if err == nil && pool == nil {
+			pool, err = newTally(info)
+		}
 		if err != nil {
 			return nil, err
 		}
+		if err := readRun(dir, info, own, pool); err != nil {
+			return nil, err
+		}
+		trial := own.summary()
+		trial.Detail = nil
 		if trials = append(trials, trial); i > 0 {
 			if differ := Differences(trials[0], trial); differ != nil {
 				return nil, fmt.Errorf("%s is not a trial of the same run as %s: %s", dir, filepath.Base(dirs[0]), differ[0])
@@ -32,9 +40,6 @@ func Pool(dirs []string) (*Summary, error) {
 		}
 		for _, reason := range trial.InvalidReasons {
 			reasons = append(reasons, fmt.Sprintf("trial %d: %s", i+1, reason))
-		}
-		if pool, err = readRun(dir, pool); err != nil {
-			return nil, err
 		}
 	}
 	if planned := pool.info.Trial; planned != nil && planned.Of != len(dirs) {
