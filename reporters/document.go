@@ -40,6 +40,9 @@ type block struct {
 	list           []string
 	chart          *chart
 	table          *table
+	// These shape the page only: a heading, a caution, and headline figures.
+	section, alert bool
+	tiles          []tile
 }
 
 func (d *document) headline(format string, args ...any) {
@@ -48,6 +51,27 @@ func (d *document) headline(format string, args ...any) {
 
 func (d *document) say(format string, args ...any) {
 	*d = append(*d, block{text: fmt.Sprintf(format, args...)})
+}
+
+// section starts a part of the page. In text it is a paragraph.
+func (d *document) section(text string) { *d = append(*d, block{text: text, section: true}) }
+
+// alert is a headline that says why the result cannot be trusted.
+func (d *document) alert(format string, args ...any) {
+	*d = append(*d, block{text: fmt.Sprintf(format, args...), strong: true, alert: true})
+}
+
+// cautions is a list that the page sets apart.
+func (d *document) cautions(items []string) {
+	if len(items) > 0 {
+		*d = append(*d, block{list: items, alert: true})
+	}
+}
+
+func (d *document) tiles(tiles ...tile) {
+	if len(tiles) > 0 {
+		*d = append(*d, block{tiles: tiles})
+	}
 }
 
 // sayOn starts a new line of the last paragraph.
@@ -72,6 +96,9 @@ var markdownText = strings.NewReplacer(
 	"<", "&lt;", ">", "&gt;", "&", "&amp;", "://", `\://`, "www.", `www\.`, "@", "@&#8203;")
 
 func (d document) write(w io.Writer, f Format) error {
+	if f == HTML {
+		return d.writeHTML(w)
+	}
 	text := metrics.Printable
 	cell := func(s string) string { return strings.ReplaceAll(text(s), "|", `\|`) }
 	if f == Markdown {
@@ -80,7 +107,7 @@ func (d document) write(w io.Writer, f Format) error {
 	}
 	var out bytes.Buffer
 	for i, b := range d {
-		if b.chart != nil {
+		if b.chart != nil || b.tiles != nil {
 			continue
 		}
 		if i > 0 && !b.joined {

@@ -9,14 +9,16 @@ import (
 	"github.com/tmbench/tmbench/metrics"
 )
 
-// WriteRuns writes runs as one result. Markdown includes their warnings, since it
-// is made to be published; for the other formats, see WriteWarnings.
+// WriteRuns writes runs as one result. Markdown and HTML include their warnings, since
+// they are made to be published; for the other formats, see WriteWarnings.
 func WriteRuns(w io.Writer, f Format, runs []*metrics.Summary) error {
 	switch f {
 	case JSON:
 		return writeJSON(w, runs)
 	case CSV:
 		return writeRunsCSV(w, runs)
+	case HTML:
+		return runsPage(runs).write(w, f)
 	}
 	d := runsDocument(runs)
 	if f == Markdown {
@@ -24,6 +26,10 @@ func WriteRuns(w io.Writer, f Format, runs []*metrics.Summary) error {
 	}
 	return d.write(w, f)
 }
+
+// SaveRunCharts writes each chart of the runs' page into dir, as an SVG file. It
+// never replaces a file.
+func SaveRunCharts(dir string, runs []*metrics.Summary) error { return runsPage(runs).saveCharts(dir) }
 
 // WriteWarnings writes a line for each warning, and each reason that a run is invalid.
 func WriteWarnings(w io.Writer, runs []*metrics.Summary) {
@@ -53,15 +59,23 @@ func warnings(runs []*metrics.Summary, label string) (lines []string) {
 	return lines
 }
 
-func runsDocument(runs []*metrics.Summary) (d document) {
+func runsDocument(runs []*metrics.Summary) document {
+	return append(runsHeadlines(runs), runsTables(runs)...)
+}
+
+func runsHeadlines(runs []*metrics.Summary) (d document) {
 	for _, line := range distinct(runs, describeEndpoint) {
 		d.headline("%s", line)
 	}
 	for _, s := range runs {
 		for _, reason := range s.InvalidReasons {
-			d.headline("INVALID, %s: %s.", s.Name(), reason)
+			d.alert("INVALID, %s: %s.", s.Name(), reason)
 		}
 	}
+	return d
+}
+
+func runsTables(runs []*metrics.Summary) (d document) {
 	figures := newTable("Run", "Metric", ">p50", ">p95", ">p99", ">p5", ">p1", ">Overall", ">Samples")
 	groups := newTable("Run", "Part", ">Requests", ">Failed", ">TTFT p50", ">TTFT p99", ">TPOT p50", ">TPOT p99", ">Hit rate")
 	failures := newTable("Run", "Failure", ">Count", "First message")

@@ -1,0 +1,96 @@
+// Draws each figure from the JSON inside it. Text from a run reaches the page only
+// through textContent, or as a label that ECharts draws as SVG text.
+"use strict";
+
+function element(tag, text, colour) {
+  const made = document.createElement(tag);
+  made.textContent = text;
+  if (colour) {
+    const swatch = document.createElement("i");
+    swatch.style.background = colour;
+    made.prepend(swatch);
+  }
+  return made;
+}
+
+const theme = (name) => getComputedStyle(document.body).getPropertyValue("--" + name).trim();
+
+function axis(scale, nameGap, labelWidth) {
+  const customValues = scale.ticks.map((tick) => tick.at);
+  const text = (at) => scale.ticks.find((tick) => Math.abs(tick.at - at) < 1e-9)?.text ?? "";
+  return {
+    type: "value", min: scale.min, max: scale.max,
+    name: scale.label, nameLocation: "middle", nameGap, nameTextStyle: { color: theme("muted") },
+    axisLine: { show: false },
+    axisTick: { show: false, customValues },
+    axisLabel: { customValues, formatter: text, color: theme("muted"), hideOverlap: true, width: labelWidth, overflow: "truncate" },
+    splitLine: { lineStyle: { color: theme("grid") } },
+  };
+}
+
+function series(s, index) {
+  const stroked = s.mark === "line" || s.mark === "dashes";
+  const size = s.crowd ? 4 : 7;
+  return {
+    id: String(index), type: stroked ? "line" : s.mark === "bars" ? "bar" : "scatter",
+    color: s.colour, symbol: "circle", symbolSize: size, showAllSymbol: true, barMaxWidth: 56, clip: false,
+    itemStyle: { opacity: s.crowd ? 0.55 : 1 },
+    lineStyle: { width: 2, type: s.mark === "dashes" ? "dashed" : "solid" },
+    emphasis: { disabled: s.crowd },
+    data: s.points.map((p) => (p ? { value: [p[0], p[1]], point: p, symbolSize: stroked && !p[4] ? 0 : size } : { value: ["-", "-"] })),
+  };
+}
+
+function tooltip(plot, hovered) {
+  const box = element("div", "");
+  let heading;
+  for (const { data, seriesId } of [hovered].flat()) {
+    if (!data?.point) continue;
+    const s = plot.series[seriesId];
+    if (heading !== data.point[2]) {
+      heading = data.point[2];
+      box.append(element("div", [plot.x.label, heading].filter(Boolean).join(": ")));
+    }
+    const row = element("div", (s.name || plot.y.label) + " ", s.colour);
+    row.append(element("b", data.point[3]));
+    box.append(row);
+  }
+  return box;
+}
+
+function draw(figure) {
+  const plot = JSON.parse(figure.querySelector("script").textContent);
+  const area = figure.querySelector(".plot");
+  const chart = echarts.init(area, null, { renderer: "svg" });
+  const hidden = new Set();
+  const paint = () => chart.setOption({
+    animation: false,
+    textStyle: { fontFamily: getComputedStyle(document.body).fontFamily },
+    grid: { left: 58, right: 22, top: 12, bottom: 46 },
+    xAxis: axis(plot.x, 28, 110),
+    yAxis: axis(plot.y, 44, 48),
+    tooltip: {
+      trigger: plot.series.every((s) => s.mark === "dots") ? "item" : "axis",
+      confine: true, className: "tooltip", transitionDuration: 0, formatter: (hovered) => tooltip(plot, hovered),
+      backgroundColor: theme("card"), borderColor: theme("border"), textStyle: { color: theme("text"), fontSize: 12 },
+    },
+    series: plot.series.map(series).filter((_, i) => !hidden.has(plot.series[i].name)),
+  }, { notMerge: true });
+
+  for (const [name, colour] of new Map(plot.series.map((s) => [s.name, s.colour]))) {
+    if (!name) continue;
+    const button = element("button", name, colour);
+    button.setAttribute("aria-pressed", true);
+    button.addEventListener("click", () => {
+      if (!hidden.delete(name)) hidden.add(name);
+      button.setAttribute("aria-pressed", !hidden.has(name));
+      paint();
+    });
+    figure.querySelector(".legend").append(button);
+  }
+  paint();
+  matchMedia("(prefers-color-scheme: dark)").addEventListener("change", paint);
+  new ResizeObserver(() => chart.resize()).observe(area);
+}
+
+document.querySelectorAll("figure").forEach(draw);

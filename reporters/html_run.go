@@ -1,0 +1,138 @@
+package reporters
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+
+	"github.com/tmbench/tmbench/metrics"
+)
+
+// mostCharted bounds the runs that get charts of their own, and so the page's size.
+const mostCharted = 10
+
+// runsPage is the runs' document with headline figures and charts.
+func runsPage(runs []*metrics.Summary) document {
+	d := runsHeadlines(runs)
+	d.cautions(warnings(runs, "Warning"))
+	if len(runs) == 1 {
+		d.tiles(runTiles(runs[0])...)
+	}
+	d = append(d, runsTables(runs)...)
+	names := pageNames(runs)
+	d.part("Percentiles", percentileCharts(runs, names))
+	for i, s := range runs[:min(len(runs), mostCharted)] {
+		if len(runs) == 1 {
+			d.part("Over time", timeCharts(s))
+			d.part("By prompt and turn", promptCharts(s))
+			continue
+		}
+		var own document
+		own.tiles(runTiles(s)...)
+		own = slices.Concat(own, timeCharts(s), promptCharts(s))
+		for _, b := range own {
+			if b.chart != nil {
+				b.chart.name, b.chart.title = names[i]+"-"+b.chart.name, b.chart.title+": "+names[i]
+			}
+		}
+		d.part(names[i], own)
+	}
+	if len(runs) > mostCharted {
+		d.say("Only the first %d runs have charts of their own. Report another run's folder for its charts.", mostCharted)
+	}
+	if slices.ContainsFunc(runs, func(s *metrics.Summary) bool { return s.Detail == nil }) {
+		d.say("A summary.json holds no requests, so a run read from one has six points on each curve, " +
+			"and no charts over time or by turn. Report its run folder for those.")
+	}
+	return d
+}
+
+// part adds a section, unless it is empty.
+func (d *document) part(heading string, blocks document) {
+	if len(blocks) > 0 {
+		d.section(heading)
+		*d = append(*d, blocks...)
+	}
+}
+
+// pageNames numbers the runs whose names do not tell them apart.
+func pageNames(runs []*metrics.Summary) (names []string) {
+	for i, s := range runs {
+		name := s.Name()
+		if name == "" || slices.ContainsFunc(runs, func(o *metrics.Summary) bool { return o != s && o.Name() == name }) {
+			name = join(" ", name, "run", strconv.Itoa(i+1))
+		}
+		names = append(names, name)
+	}
+	return names
+}
+
+func runTiles(s *metrics.Summary) []tile {
+	r := s.Requests
+	requests := tile{"Requests", count(r.Total), "none failed"}
+	if r.OK < r.Total {
+		requests.detail = count(r.OK) + " succeeded"
+	}
+	if r.OK == 0 {
+		return []tile{requests}
+	}
+	latency := func(name string, d *metrics.Dist) tile {
+		if d == nil {
+			return tile{name + " p50", none, "no samples"}
+		}
+		return tile{name + " p50", quantity(d.P50, metrics.Milliseconds), "p99 " + quantity(d.P99, metrics.Milliseconds)}
+	}
+	tiles := []tile{
+		latency("TTFT", s.TTFT), latency("TPOT", s.TPOT), latency("E2E", s.E2E),
+		{"Output tokens/s", number(s.Throughput.OutputTokens), number(s.Throughput.Requests) + " requests/s"},
+		{"Cache hit rate", optional(s.Cache.HitRate, percent), "ideal " + optional(s.Cache.IdealHitRate, percent)},
+		requests,
+	}
+	if g := s.Goodput; g != nil {
+		tiles = append(tiles, tile{"Goodput", quantity(g.Requests, metrics.PerSecond), percent(g.Share) + " met the SLO"})
+	}
+	return tiles
+}
+
+func percentileCharts(runs []*metrics.Summary, names []string) (d document) {
+	for i, name := range []string{"TTFT", "TPOT", "ITL", "E2E"} {
+		c := chart{
+			name: name + "-percentiles", title: name + " by percentile",
+			x: axis{label: "Percentile", percentile: true}, y: axis{label: name + ", ms"},
+		}
+		for r, s := range runs {
+			dist := [...]*metrics.Dist{s.TTFT, s.TPOT, s.ITL, s.E2E}[i]
+			if dist == nil {
+				continue
+			}
+			points := [][2]float64{{1, dist.P1}, {5, dist.P5}, {50, dist.P50}, {90, dist.P90}, {95, dist.P95}, {99, dist.P99}}
+			if s.Detail != nil {
+				points = [...][][2]float64{s.Detail.TTFT, s.Detail.TPOT, s.Detail.ITL, s.Detail.E2E}[i]
+			}
+			c.series = append(c.series, series{name: names[r], points: points})
+			if len(runs) == 1 {
+				c.note = fmt.Sprintf("%s; the largest is %s.", plural(dist.Count, "sample"), quantity(dist.Max, metrics.Milliseconds))
+			}
+		}
+		d.chart(withTail(c))
+	}
+	return d
+}
+
+// withTail makes a chart of times logarithmic where its tail would flatten the rest.
+func withTail(c chart) chart {
+	var values []float64
+	for _, s := range c.series {
+		for _, p := range s.points {
+			if c.shows(p) {
+				values = append(values, p[1])
+			}
+		}
+	}
+	const flattened = 20
+	// A logarithmic axis would hide a value of 0.
+	if slices.Sort(values); len(values) > 0 && values[0] > 0 && values[len(values)-1] > flattened*values[len(values)/4] {
+		c.y.log, c.y.label = true, c.y.label+" (log scale)"
+	}
+	return c
+}

@@ -1,0 +1,252 @@
+package reporters
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"html"
+	"math"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/tmbench/tmbench/metrics"
+)
+
+// The page's chart library needs a browser, and Go's parse their fonts whenever
+// the program starts, so the files are drawn here.
+
+const (
+	svgWidth, svgMargin = 720.0, 20.0
+	plotLeft, plotRight = 72.0, svgWidth - 32
+	plotHeight          = 260.0
+	// letterWidth is a generous mean for 12px text, whose font the viewer chooses.
+	letterWidth = 6.8
+	// A file brings its own background, since a site's theme need not be the browser's.
+	svgStyle = `text{font:12px system-ui,-apple-system,"Segoe UI",Helvetica,Arial,sans-serif;fill:#59636e}` +
+		`.title{font-size:15px;font-weight:600;fill:#1f2328}.card{fill:#fff;stroke:#d8dee4}.grid{stroke:#e6eaef}` +
+		`@media(prefers-color-scheme:dark){text{fill:#9aa4b0}.title{fill:#e6edf3}.card{fill:#151b23;stroke:#30363d}.grid{stroke:#29303a}}`
+)
+
+// markup makes s inert in HTML and XML, as text or in a quoted attribute.
+func markup(s string) string {
+	return html.EscapeString(strings.Map(func(r rune) rune {
+		if r == 0xFFFE || r == 0xFFFF { // XML has no way to hold these
+			return unicode.ReplacementChar
+		}
+		return r
+	}, metrics.Printable(s)))
+}
+
+// saveCharts writes an SVG file for each chart into dir. If one of them is there
+// already, it writes none.
+func (d document) saveCharts(dir string) error {
+	charts, names := d.charts()
+	for _, name := range names {
+		if _, err := os.Lstat(filepath.Join(dir, name)); err == nil {
+			return fmt.Errorf("%s is there already; name another folder for the charts", filepath.Join(dir, name))
+		}
+	}
+	if err := os.MkdirAll(dir, 0o777); err != nil {
+		return err
+	}
+	for i, c := range charts {
+		f, err := os.OpenFile(filepath.Join(dir, names[i]), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+		if err != nil {
+			return err
+		}
+		_, err = f.Write(c.svg())
+		if err := cmp.Or(err, f.Close()); err != nil {
+			os.Remove(f.Name())
+			return err
+		}
+	}
+	return nil
+}
+
+// charts returns the charts and their file names, which are distinct and safe on
+// any system even where a label went into them.
+func (d document) charts() (charts []*chart, names []string) {
+	for _, b := range d {
+		if b.chart == nil {
+			continue
+		}
+		words := strings.FieldsFunc(strings.ToLower(b.chart.name), func(r rune) bool {
+			return (r < 'a' || r > 'z') && (r < '0' || r > '9') && r != '_'
+		})
+		base := cmp.Or(strings.Join(words, "-"), "chart")
+		base = base[:min(len(base), 100)]
+		name := base + ".svg"
+		for n := 2; slices.Contains(names, name); n++ {
+			name = fmt.Sprintf("%s-%d.svg", base, n)
+		}
+		charts, names = append(charts, b.chart), append(names, name)
+	}
+	return charts, names
+}
+
+// A drawing is a chart on its way to SVG, from the top down.
+type drawing struct {
+	bytes.Buffer
+	*chart
+	across, up scale
+	top        float64
+}
+
+func (c *chart) svg() []byte {
+	d := drawing{chart: c, top: 30}
+	d.across, d.up = c.scales()
+	d.text(svgMargin, d.top, `class="title"`, shorten(c.title, 80))
+	for _, row := range wrap(c.note, 105) {
+		d.top += 18
+		d.text(svgMargin, d.top, "", row)
+	}
+	d.drawLegend()
+	d.top += 20
+	d.drawAxes()
+	for i := range c.series {
+		d.drawSeries(i)
+	}
+	height := d.top + plotHeight + 54
+	return fmt.Appendf(nil, `<svg xmlns="http://www.w3.org/2000/svg" width="%[1]g" height="%[2]g" viewBox="0 0 %[1]g %[2]g" role="img">
+<title>%s</title>
+<style>%s</style>
+<rect class="card" fill="#fff" x=".5" y=".5" width="%g" height="%g" rx="8"/>
+%s</svg>
+`, svgWidth, height, markup(c.title), svgStyle, svgWidth-1, height-1, d.Bytes())
+}
+
+func (d *drawing) text(x, y float64, attributes, text string) {
+	fmt.Fprintf(d, `<text x="%.1f" y="%.1f" %s>%s</text>`+"\n", x, y, attributes, markup(text))
+}
+
+func (d *drawing) left(position float64) float64 {
+	return plotLeft + (plotRight-plotLeft)*(position-d.across.Min)/(d.across.Max-d.across.Min)
+}
+
+func (d *drawing) down(position float64) float64 {
+	return d.top + plotHeight*(d.up.Max-position)/(d.up.Max-d.up.Min)
+}
+
+func (d *drawing) drawLegend() {
+	x := math.Inf(1)
+	for i, name := range d.legend() {
+		if name = shorten(name, 90); name == "" {
+			continue
+		}
+		width := 32 + letterWidth*float64(utf8.RuneCountInString(name))
+		if x+width > svgWidth {
+			x, d.top = svgMargin, d.top+22
+		}
+		fmt.Fprintf(d, `<circle cx="%.1f" cy="%.1f" r="5" fill="%s"/>`, x+5, d.top-4, colour(i))
+		d.text(x+15, d.top, "", name)
+		x += width
+	}
+}
+
+func (d *drawing) drawAxes() {
+	const middle = `text-anchor="middle"`
+	for _, t := range d.up.Ticks {
+		fmt.Fprintf(d, `<path class="grid" d="M%g %.1fH%g"/>`, plotLeft, d.down(t.At), plotRight)
+		d.text(plotLeft-8, d.down(t.At)+4, `text-anchor="end"`, shorten(t.Text, 7))
+	}
+	const mostLabels = 8
+	every := (len(d.across.Ticks) + mostLabels - 1) / mostLabels
+	room := int((plotRight - plotLeft) / letterWidth * float64(every) / float64(len(d.across.Ticks)))
+	for i, t := range d.across.Ticks {
+		if i%every == 0 {
+			fmt.Fprintf(d, `<path class="grid" d="M%.1f %gv%g"/>`, d.left(t.At), d.top, plotHeight)
+			d.text(d.left(t.At), d.top+plotHeight+18, middle, shorten(t.Text, room))
+		}
+	}
+	d.text((plotLeft+plotRight)/2, d.top+plotHeight+40, middle, d.across.Label)
+	d.text(-d.top-plotHeight/2, svgMargin+6, middle+` transform="rotate(-90)"`, d.up.Label)
+}
+
+func (d *drawing) drawSeries(index int) {
+	s := d.series[index]
+	// Dots are strokes of no length, which take a third of the bytes of circles.
+	var strokes, spots strings.Builder
+	pen := 'M'
+	for i, p := range s.points {
+		if !d.shows(p) {
+			pen = 'M'
+			continue
+		}
+		x, y := d.left(d.x.position(p[0])), d.down(d.y.position(p[1]))
+		switch s.mark {
+		case bars:
+			offset, width := d.bar(index)
+			fmt.Fprintf(&strokes, "M%.1f %.1fV%.1fh%.1fV%.1fz", x+offset, y, d.down(d.floor(d.up)), width, y)
+			continue
+		case line, dashes:
+			fmt.Fprintf(&strokes, "%c%.1f %.1f", pen, x, y)
+			pen = 'L'
+		}
+		if s.mark == dots || d.marked(s, i) {
+			fmt.Fprintf(&spots, "M%.1f %.1fh0", x, y)
+		}
+	}
+	ink := colour(slices.Index(d.legend(), s.name))
+	path := func(data, attributes string) {
+		if data != "" {
+			fmt.Fprintf(d, `<path %s d="%s"/>`+"\n", attributes, data)
+		}
+	}
+	stroke := `fill="none" stroke="` + ink + `" stroke-linecap="round" stroke-linejoin="round" `
+	path(strokes.String(), map[mark]string{
+		line: stroke + `stroke-width="2"`, dashes: stroke + `stroke-width="2" stroke-dasharray="5 5"`, bars: `fill="` + ink + `"`,
+	}[s.mark])
+	if s.mark == dots && len(s.points) >= crowd {
+		path(spots.String(), stroke+`stroke-width="4" opacity=".6"`)
+	} else {
+		path(spots.String(), stroke+`stroke-width="6"`)
+	}
+}
+
+// floor is the position that bars stand on.
+func (c *chart) floor(up scale) float64 {
+	if c.y.log {
+		return up.Min
+	}
+	return 0
+}
+
+// bar places a series' bars beside those of the others.
+func (d *drawing) bar(index int) (offset, width float64) {
+	var before, all, most float64
+	for i, s := range d.series {
+		if s.mark != bars {
+			continue
+		}
+		if i < index {
+			before++
+		}
+		all, most = all+1, max(most, float64(len(s.points)), float64(len(d.x.ticks)))
+	}
+	width = min(56, 0.7*(plotRight-plotLeft)/most/all)
+	return (before - all/2) * width, width * 0.92
+}
+
+// shorten cuts out the middle, since names tend to differ at their ends.
+func shorten(s string, letters int) string {
+	runes := []rune(metrics.Printable(s))
+	if len(runes) <= letters {
+		return string(runes)
+	}
+	return string(runes[:letters/2]) + "…" + string(runes[len(runes)-(letters-1)/2:])
+}
+
+func wrap(s string, letters int) (rows []string) {
+	for word := range strings.FieldsSeq(s) {
+		if last := len(rows) - 1; last >= 0 && len(rows[last])+len(word) < letters {
+			rows[last] += " " + word
+		} else {
+			rows = append(rows, word)
+		}
+	}
+	return rows
+}

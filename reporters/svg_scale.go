@@ -1,0 +1,141 @@
+package reporters
+
+import (
+	"math"
+	"strconv"
+
+	"github.com/tmbench/tmbench/metrics"
+)
+
+// A scale is an axis fitted to its values. The page and the SVG files share it, so
+// that they show the same. Its bounds and ticks are positions: see axis.position.
+type scale struct {
+	Label string  `json:"label"`
+	Min   float64 `json:"min"`
+	Max   float64 `json:"max"`
+	Ticks []tick  `json:"ticks"`
+}
+
+type tick struct {
+	At   float64 `json:"at"`
+	Text string  `json:"text"`
+}
+
+// position turns a value into a distance along the axis.
+func (a axis) position(v float64) float64 {
+	switch {
+	case a.percentile:
+		return 2 - math.Log10(100-v)
+	case a.log:
+		return math.Log10(v)
+	}
+	return v
+}
+
+// text writes a value of the axis.
+func (a axis) text(v float64) string {
+	switch i := int(math.Round(v)); {
+	case i >= 0 && i < len(a.ticks):
+		return metrics.Printable(a.ticks[i])
+	case a.percentile && v == 0:
+		return "min"
+	case a.percentile:
+		return "p" + strconv.FormatFloat(v, 'f', -1, 64)
+	}
+	return quantity(v, metrics.Count)
+}
+
+func (c *chart) scales() (x, y scale) {
+	least, most := [2]float64{math.Inf(1), math.Inf(1)}, [2]float64{math.Inf(-1), math.Inf(-1)}
+	for _, s := range c.series {
+		for _, p := range s.points {
+			for i := 0; i < len(p) && c.shows(p); i++ {
+				least[i], most[i] = min(least[i], p[i]), max(most[i], p[i])
+			}
+		}
+	}
+	return c.x.fit(least[0], most[0]), c.y.fit(least[1], most[1])
+}
+
+func (a axis) fit(least, most float64) scale {
+	s := scale{Label: metrics.Printable(a.label)}
+	if a.upTo > 0 {
+		most = max(most, a.upTo)
+	}
+	switch {
+	case len(a.ticks) > 0:
+		s.Min, s.Max = min(least, 0)-0.5, max(most, float64(len(a.ticks)-1))+0.5
+		for i := range a.ticks {
+			s.Ticks = append(s.Ticks, tick{float64(i), a.text(float64(i))})
+		}
+	case a.percentile:
+		s.Max = a.position(max(most, 99))
+		for _, p := range []float64{0, 50, 90, 99, 99.9, 99.99} {
+			if p <= max(most, 99) {
+				s.Ticks = append(s.Ticks, tick{a.position(p), a.text(p)})
+			}
+		}
+	default:
+		values := linearTicks(least, most, a.whole)
+		if a.log {
+			values = logTicks(least, most)
+		}
+		for _, v := range values {
+			s.Ticks = append(s.Ticks, tick{a.position(v), tickText(v)})
+		}
+		s.Min, s.Max = s.Ticks[0].At, s.Ticks[len(s.Ticks)-1].At
+	}
+	return s
+}
+
+// linearTicks always takes in 0, so that a small difference looks small.
+func linearTicks(least, most float64, whole bool) (ticks []float64) {
+	const mostSteps = 6
+	least, most = min(least, 0), max(most, 0)
+	if most-least < 1e-9 {
+		most = 1
+	}
+	decade := math.Pow10(int(math.Floor(math.Log10((most - least) / mostSteps))))
+	step := decade
+	for _, times := range []float64{2, 5, 10} {
+		if (most-least)/step > mostSteps {
+			step = decade * times
+		}
+	}
+	if whole {
+		step = max(step, 1)
+	}
+	for i := math.Floor(least / step); i <= max(1, math.Ceil(most/step-1e-9)); i++ {
+		ticks = append(ticks, i*step)
+	}
+	return ticks
+}
+
+func logTicks(least, most float64) (ticks []float64) {
+	within := []float64{1, 2, 5}
+	if most/least > 200 {
+		within = within[:1]
+	}
+	for power := int(math.Floor(math.Log10(least))); ; power++ {
+		for _, times := range within {
+			v := times * math.Pow10(power)
+			if v <= least {
+				ticks = ticks[:0]
+			}
+			if ticks = append(ticks, v); v >= most && len(ticks) > 1 {
+				return ticks
+			}
+		}
+	}
+}
+
+func tickText(v float64) string {
+	suffix := ""
+	switch size := math.Abs(v); {
+	case size >= 1e6:
+		v, suffix = v/1e6, "M"
+	case size >= 1e3:
+		v, suffix = v/1e3, "k"
+	}
+	return strconv.FormatFloat(v, 'g', 6, 64) + suffix
+}
