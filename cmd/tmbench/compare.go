@@ -1,0 +1,89 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tmbench/tmbench/cmd/tmbench/internal/exit"
+	"github.com/tmbench/tmbench/metrics"
+	"github.com/tmbench/tmbench/reporters"
+)
+
+func compareCommand() *cobra.Command {
+	var format reporters.Format
+	var baseline, svg string
+	var names []string
+	cmd := &cobra.Command{
+		Use:   "compare RUN...",
+		Short: "Make one table of several runs, other tools' results included",
+		Long: `Make one table of several runs. RUN is a folder that run or sweep wrote, a folder of those, a summary.json,
+or a result file of vLLM, SGLang, AIPerf, GuideLLM or inference-perf.
+Only valid runs of the same workload and load are ranked. Noise shows where runs were made with --trials.`,
+		Example: `  tmbench compare runs/before runs/after
+  tmbench compare runs/ --baseline main --figures ttft.p95,e2e.p95,hit_rate --format markdown`,
+		RunE: func(cmd *cobra.Command, paths []string) error {
+			if len(paths) == 0 || slices.Contains(paths, "") {
+				return errors.New("compare takes one or more run folders or result files, and no empty name")
+			}
+			for name, value := range map[string]string{"baseline": baseline, "svg": svg, "figures": strings.Join(names, "")} {
+				if cmd.Flags().Changed(name) && value == "" {
+					return fmt.Errorf("--%s is empty; give it a value, or leave the flag out", name)
+				}
+			}
+			figures, err := parseFigures(names)
+			if err != nil {
+				return err
+			}
+			c, err := metrics.Compare(paths, baseline, figures)
+			if err != nil {
+				return err
+			}
+			if err = reporters.WriteComparison(cmd.OutOrStdout(), format, c); err == nil && svg != "" {
+				err = reporters.SaveComparisonCharts(svg, c)
+			}
+			if err != nil {
+				return exit.Errorf(exit.Unmeasured, "the results could not be written: %w", err)
+			}
+			warnOfFlaggedRows(cmd, format, c)
+			return nil
+		},
+	}
+	cmd.Flags().StringVar(&baseline, "baseline", "", "the `RUN` that ratios are to: a path, a label or a row's name (default: the first valid one)")
+	cmd.Flags().StringSliceVar(&names, "figures", nil, "`LIST` of columns, as in ttft.p95,hit_rate (default: p50 and p99 of TTFT and TPOT, throughput, hit rate)")
+	cmd.Flags().StringVar(&svg, "svg", "", "save the charts in `DIR` too")
+	formatFlag(cmd, &format, reporters.HTML)
+	return cmd
+}
+
+func parseFigures(names []string) (figures []metrics.Figure, err error) {
+	for _, name := range names {
+		f, err := metrics.ParseFigure(strings.TrimSpace(name))
+		if err != nil {
+			return nil, fmt.Errorf("--figures: %w", err)
+		}
+		if !slices.ContainsFunc(figures, func(other metrics.Figure) bool { return other.Name == f.Name }) {
+			figures = append(figures, f)
+		}
+	}
+	return figures, nil
+}
+
+// warnOfFlaggedRows is for the formats that go to a file or a program, unread.
+func warnOfFlaggedRows(cmd *cobra.Command, format reporters.Format, c *metrics.Comparison) {
+	if format == reporters.Table {
+		return
+	}
+	warn := func(r *metrics.Row, what string, reasons []string) {
+		if len(reasons) > 0 {
+			fmt.Fprintln(cmd.ErrOrStderr(), metrics.Printable("warning: "+r.Name+" is "+what+": "+strings.Join(reasons, "; ")))
+		}
+	}
+	for _, r := range c.Rows {
+		warn(r, "invalid", r.InvalidReasons)
+		warn(r, "not comparable with "+r.Unlike, r.Differences)
+	}
+}

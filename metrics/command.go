@@ -1,0 +1,88 @@
+package metrics
+
+import (
+	"maps"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// runCommand returns the command line that makes a run comparable with s. It spells
+// out the defaults, which another version may change, and leaves out the salt, so
+// that the new run starts cold.
+func runCommand(s *Summary) string { return commandLine("run", s.Settings, s.Goodput) }
+
+// sweepCommand leaves out the settings that follow from each step's load.
+func sweepCommand(s *Sweep) string {
+	settings := maps.Clone(s.Steps[0].Settings)
+	var levels []string
+	for _, step := range s.Steps {
+		levels = append(levels, step.Settings.Text(s.Axis))
+		maps.DeleteFunc(settings, func(key string, _ any) bool { return settings.Text(key) != step.Settings.Text(key) })
+	}
+	if settings["requests"] == nil && s.Steps[0].Settings["requests"] != nil {
+		delete(settings, "duration") // the default count comes with a default duration, and only then
+	}
+	if s.Search != nil {
+		settings["slo_share"] = strconv.FormatFloat(s.Search.Target*100, 'g', 9, 64) + "%"
+	}
+	settings[s.Axis] = strings.Join(levels, ",")
+	return commandLine("sweep", settings, s.Steps[0].Goodput)
+}
+
+func commandLine(command string, settings Settings, goodput *Goodput) string {
+	settings = maps.Clone(settings)
+	delete(settings, "salt")
+	if settings.Text("url") == "bundled" {
+		delete(settings, "url")
+	}
+	unrecorded := map[string][]string{"chat": {"prefixes"}, "agent": {"prefixes", "compact_share"}, "longdoc": {"prefixes"}}
+	for _, key := range unrecorded[settings.Text("workload")] {
+		if settings[key] == nil {
+			settings[key] = 0 // a 0 is not recorded, and is not the default
+		}
+	}
+	if settings.Text("workload") == "random" {
+		for _, key := range []string{"prefix_tokens", "turns", "think_time"} {
+			delete(settings, key) // it has no use for these, and run would warn
+		}
+	}
+	words := []string{"tmbench", command}
+	add := func(key, value string) {
+		flag := "--" + strings.ReplaceAll(key, "_", "-")
+		switch {
+		case settings[key] == true:
+			words = append(words, shellWord(flag))
+		case strings.HasPrefix(value, "-"):
+			words = append(words, shellWord(flag)+"="+shellWord(value))
+		case value != "":
+			words = append(words, shellWord(flag), shellWord(value))
+		}
+	}
+	first := []string{"url", "engine_args", "model", "workload"}
+	for _, key := range first {
+		add(key, settings.Text(key))
+	}
+	for _, key := range slices.Sorted(maps.Keys(settings)) {
+		if !slices.Contains(first, key) {
+			add(key, settings.Text(key))
+		}
+	}
+	if goodput != nil {
+		for _, limit := range goodput.SLO {
+			add("slo", limit)
+		}
+	}
+	return strings.Join(words, " ")
+}
+
+var plainWord = regexp.MustCompile(`^[\w@%+:,./-]+$`)
+
+// shellWord quotes s for a POSIX shell. Single quotes read better than a backslash before each bracket.
+func shellWord(s string) string {
+	if plainWord.MatchString(s) {
+		return s
+	}
+	return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'"
+}

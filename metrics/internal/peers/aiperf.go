@@ -1,0 +1,93 @@
+package peers
+
+import (
+	"strconv"
+	"strings"
+	"time"
+)
+
+// Each of these maps AIPerf's units of one kind to a factor that gives tmbench's.
+var (
+	toMilliseconds = map[string]float64{"ns": 1e-6, "us": 1e-3, "ms": 1, "s": 1e3, "sec": 1e3}
+	toSeconds      = map[string]float64{"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1, "sec": 1}
+	toPerSecond    = map[string]float64{"requests/sec": 1, "tokens/sec": 1, "tokens/sec/user": 1}
+	toCount        = map[string]float64{"requests": 1, "tokens": 1, "count": 1}
+	toFraction     = map[string]float64{"%": 0.01, "ratio": 1}
+)
+
+// aiperf reads profile_export_aiperf.json.
+func aiperf(n node) *Result {
+	r := newResult("AIPerf", map[string]string{"ttft": "TTFT ends at content or reasoning, not at a tool call"})
+	major, _, _ := strings.Cut(n.at("schema_version").text(), ".")
+	if version, _ := strconv.Atoi(major); version > 1 {
+		n.fail("it has AIPerf's schema %s, and this tmbench reads 1.x: upgrade tmbench", n.at("schema_version").text())
+	}
+	r.Version = n.at("aiperf_version").text()
+	r.Started, _ = time.Parse("2006-01-02T15:04:05", n.at("start_time").text())
+	r.aiperfSettings(n.at("input_config"))
+
+	scale := func(key string, units map[string]float64) float64 {
+		unit := n.at(key + ".unit").text()
+		if n.has(key) && units[unit] == 0 {
+			n.fail("%s has the unit %q, which tmbench cannot convert", key, unit)
+		}
+		return units[unit]
+	}
+	for _, m := range []struct {
+		name, key string
+		units     map[string]float64
+	}{
+		{"requests.ok", "request_count", toCount}, {"requests.failed", "error_request_count", toCount},
+		{"tokens.input", "total_isl", toCount}, {"tokens.output", "total_osl", toCount},
+		{"tokens.cached", "total_usage_prompt_cache_read_tokens", toCount},
+		{"duration", "benchmark_duration", toSeconds}, {"hit_rate", "overall_usage_prompt_cache_read_pct", toFraction},
+		{"requests_per_s", "request_throughput", toPerSecond}, {"input_tokens_per_s", "input_token_throughput", toPerSecond},
+		{"output_tokens_per_s", "output_token_throughput", toPerSecond},
+	} {
+		r.set(m.name, n.at(m.key+".avg"), scale(m.key, m.units))
+	}
+	dist := func(name, key string, units map[string]float64) {
+		r.dist(name, scale(key, units), func(stat string) node { return n.at(key + "." + strings.Replace(stat, "mean", "avg", 1)) })
+	}
+	dist("ttft", "time_to_first_token", toMilliseconds)
+	dist("tpot", "inter_token_latency", toMilliseconds)
+	dist("itl", "inter_chunk_latency", toMilliseconds)
+	dist("e2e", "request_latency", toMilliseconds)
+	// Its output_token_throughput_per_user is 1 / TPOT, which is another figure.
+	dist("output_tokens_per_s_per_request", "e2e_output_token_throughput", toPerSecond)
+
+	// It leaves out a counter that never counted.
+	if !n.has("error_request_count") && n.has("error_summary") {
+		r.Figures["requests.failed"] = 0
+		for _, kind := range n.at("error_summary").items() {
+			count, _ := kind.at("count").number()
+			r.Figures["requests.failed"] += count
+		}
+	}
+	if !n.has("request_count") && r.Figures["requests.failed"] > 0 {
+		r.Figures["requests.ok"] = 0
+	}
+	if n.at("was_cancelled").value == true || n.at("is_complete").value == false {
+		r.Invalid = append(r.Invalid, "the run was cut short")
+	}
+	return r.finish(n)
+}
+
+// aiperfSettings knows the layout with phases, and the older one with loadgen.
+func (r *Result) aiperfSettings(config node) {
+	load := config.at("loadgen")
+	for _, phase := range config.at("phases").items() {
+		if phase.first("kind", "name").text() != "warmup" {
+			load = phase
+		}
+	}
+	r.setting("model", config.first("models.items.0.name", "endpoint.model_names.0"))
+	r.setting("url", config.first("endpoint.urls.0", "endpoint.url"))
+	r.setting("api", config.at("endpoint.type"))
+	r.setting("input_tokens", config.first("datasets.0.prompts.isl.mean", "input.prompt.input_tokens.mean"))
+	r.setting("output_tokens", config.first("datasets.0.prompts.osl.mean", "input.prompt.output_tokens.mean"))
+	r.setting("concurrency", load.at("concurrency"))
+	r.setting("rate", load.first("rate", "request_rate"))
+	r.setting("requests", load.first("requests", "request_count"))
+	r.setting("duration", load.first("duration", "benchmark_duration"))
+}

@@ -1,0 +1,80 @@
+package peers
+
+import "time"
+
+// guidellm reads benchmarks.json, which has a result for each load.
+func guidellm(n node) (results []*Result) {
+	const newest = 2
+	if version, _ := n.at("metadata.version").number(); version > newest {
+		n.fail("it has GuideLLM's format %g, and this tmbench reads up to %d: upgrade tmbench", version, newest)
+	}
+	for _, b := range n.at("benchmarks").items() {
+		r := guidellmBenchmark(b)
+		r.Version = n.at("metadata.guidellm_version").text()
+		r.setting("input_tokens", n.at("config.spec.data.0.prompt_tokens"))
+		r.setting("output_tokens", n.at("config.spec.data.0.output_tokens"))
+		results = append(results, r)
+	}
+	if results == nil {
+		n.fail("it is a report of GuideLLM with no benchmarks")
+	}
+	return results
+}
+
+func guidellmBenchmark(b node) *Result {
+	r := newResult("GuideLLM", map[string]string{
+		"tpot": "TPOT weighs each request by its output tokens",
+		"e2e":  "E2E runs to the end of the stream, not to the last token",
+	})
+	if start, ok := b.at("start_time").number(); ok && start < 1e11 {
+		r.Started = time.UnixMilli(int64(start * 1e3)).UTC()
+	}
+	strategy := b.first("config.strategy", "args.strategy")
+	r.setting("model", b.at("config.backend.model"))
+	r.setting("url", b.at("config.backend.target"))
+	r.setting("strategy", strategy.at("type_"))
+	r.setting("concurrency", strategy.at("streams"))
+	r.setting("rate", strategy.at("rate"))
+
+	m := b.at("metrics")
+	r.set("duration", b.at("duration"), 1)
+	for name, key := range map[string]string{
+		"requests.ok": "request_totals.successful", "requests.failed": "request_totals.errored", "requests.cancelled": "request_totals.incomplete",
+		"tokens.input": "prompt_token_count.successful.total_sum", "tokens.output": "output_token_count.successful.total_sum",
+		"requests_per_s": "requests_per_second.successful.mean", "output_tokens_per_s": "output_tokens_per_second.successful.mean",
+		"input_tokens_per_s": "prompt_tokens_per_second.successful.mean",
+	} {
+		r.set(name, m.at(key), 1)
+	}
+	dist := func(name, key string, scale float64) {
+		d := m.at(key + ".successful")
+		r.dist(name, scale, func(stat string) node {
+			if len(stat) == len("p1") {
+				stat = "p0" + stat[1:]
+			}
+			return d.first("percentiles."+stat, stat)
+		})
+	}
+	dist("ttft", "time_to_first_token_ms", 1)
+	// Its time_per_output_token_ms includes TTFT, and it keeps no gaps between chunks.
+	dist("tpot", "inter_token_latency_ms", 1)
+	dist("e2e", "request_latency", 1e3)
+	r.guidellmHits(b.at("requests.successful").items())
+	return r.finish(b)
+}
+
+// guidellmHits adds up the cached tokens, unless the file has only a sample of the requests.
+func (r *Result) guidellmHits(requests []node) {
+	var cached, input float64
+	for _, request := range requests {
+		c, counted := request.at("input_metrics.cached_tokens").number()
+		in, sized := request.at("input_metrics.total_tokens").number()
+		if !counted || !sized {
+			return
+		}
+		cached, input = cached+c, input+in
+	}
+	if input > 0 && float64(len(requests)) == r.Figures["requests.ok"] {
+		r.Figures["tokens.cached"], r.Figures["hit_rate"] = cached, cached/input
+	}
+}

@@ -1,0 +1,176 @@
+// Package peers reads the result files of other benchmarkers.
+//
+// The tools use the same words for different formulas, so each reader maps a
+// figure by how the tool computes it. What a tool lacks is left out, and so is a
+// 0 that it writes for want of samples.
+package peers
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+)
+
+// ErrUnknown is Read's error for data that does not start with a result of a known tool.
+var ErrUnknown = errors.New("not a result of vLLM, SGLang, AIPerf, GuideLLM or inference-perf")
+
+// A Result is one run of another tool.
+type Result struct {
+	Tool, Version, Label string
+	// Started is zero if the file has no date. A date with no zone is taken as UTC.
+	Started time.Time
+	// Settings hold what the file says of endpoint, workload and load, under tmbench's keys.
+	Settings map[string]any
+	// Figures are keyed by tmbench's names, and are in its units.
+	Figures map[string]float64
+	// Notes say how a definition differs from tmbench's. The key is the start of
+	// the names of the figures concerned.
+	Notes map[string]string
+	// Doubted holds such starts for the figures that the rest of the file contradicts.
+	Doubted   []string
+	Invalid   []string
+	Simulated bool
+}
+
+// Read returns the results in data: JSON objects, one after another or in an array.
+func Read(data []byte) (results []*Result, err error) {
+	decoder := json.NewDecoder(bytes.NewReader(withoutNonFinite(data)))
+	for {
+		var value any
+		switch err := decoder.Decode(&value); {
+		case err != nil && results == nil:
+			return nil, ErrUnknown
+		case errors.Is(err, io.EOF):
+			return results, nil
+		case err != nil:
+			return nil, fmt.Errorf("it is cut off or damaged after result %d: %w", len(results), err)
+		}
+		values, ok := value.([]any)
+		if !ok {
+			values = []any{value}
+		}
+		for _, v := range values {
+			more, err := readOne(v)
+			if errors.Is(err, ErrUnknown) && results != nil {
+				return nil, fmt.Errorf("what follows result %d is not a result", len(results))
+			} else if err != nil {
+				return nil, err
+			}
+			results = append(results, more...)
+		}
+	}
+}
+
+func readOne(value any) (results []*Result, err error) {
+	n := node{value: value, err: &err}
+	switch {
+	case n.has("completed", "request_throughput", "total_output_tokens_retokenized"), n.has("completed", "median_e2e_latency_ms"):
+		results = append(results, sglang(n))
+	case n.has("completed", "request_throughput", "output_throughput"):
+		results = append(results, vllm(n))
+	case n.has("aiperf_version"), n.has("request_count.unit", "request_latency.unit"), n.has("error_request_count.unit"):
+		results = append(results, aiperf(n))
+	case n.has("metadata.guidellm_version"), n.has("benchmarks.0.metrics.request_totals"):
+		results = guidellm(n)
+	case n.has("load_summary", "successes.count"):
+		results = append(results, inferencePerf(n))
+	default:
+		return nil, ErrUnknown
+	}
+	return results, err
+}
+
+// withoutNonFinite turns the NaN and Infinity that Python writes into null.
+// SGLang's default rate is one.
+func withoutNonFinite(data []byte) []byte {
+	out := make([]byte, 0, len(data))
+	quoted := false
+next:
+	for i := 0; i < len(data); i++ {
+		switch c := data[i]; {
+		case quoted && c == '\\' && i+1 < len(data):
+			out = append(out, c)
+			i++
+		case c == '"':
+			quoted = !quoted
+		case !quoted && (c == 'N' || c == 'I' || c == '-'):
+			for _, word := range []string{"NaN", "Infinity", "-Infinity"} {
+				if bytes.HasPrefix(data[i:], []byte(word)) {
+					out, i = append(out, "null"...), i+len(word)-1
+					continue next
+				}
+			}
+		}
+		out = append(out, data[i])
+	}
+	return out
+}
+
+func newResult(tool string, notes map[string]string) *Result {
+	return &Result{Tool: tool, Notes: notes, Settings: map[string]any{}, Figures: map[string]float64{}}
+}
+
+// set records n times scale as a figure, if the file has it.
+func (r *Result) set(name string, n node, scale float64) {
+	if v, ok := n.number(); ok {
+		r.Figures[name] = v * scale
+	}
+}
+
+// setting records the first of the nodes that holds text or a number.
+func (r *Result) setting(key string, nodes ...node) {
+	for _, n := range nodes {
+		if text := n.text(); text != "" && text != "inf" {
+			r.Settings[key] = n.value
+			return
+		}
+	}
+}
+
+var statistics = []string{"mean", "min", "p1", "p5", "p50", "p90", "p95", "p99", "max"}
+
+// dist records a distribution, unless it is all zeros, which is how the tools
+// write one with no samples.
+func (r *Result) dist(name string, scale float64, find func(stat string) node) {
+	if mean, ok := find("mean").number(); ok && mean == 0 {
+		return
+	}
+	for _, stat := range statistics {
+		r.set(name+"."+stat, find(stat), scale)
+	}
+}
+
+// finish works out the figures that follow from others.
+func (r *Result) finish(n node) *Result {
+	f := r.Figures
+	ok, counted := f["requests.ok"]
+	if !counted {
+		n.fail("it has no count of successful requests, so it is not a whole result of %s", r.Tool)
+	}
+	if failed, known := f["requests.failed"]; known {
+		f["requests.total"] = ok + failed + f["requests.cancelled"]
+		if total := f["requests.total"]; total > 0 {
+			f["error_rate"] = failed / total
+		}
+	}
+	input, known := f["tokens.input"]
+	if _, stated := f["input_tokens_per_s"]; !stated && known && f["duration"] > 0 {
+		f["input_tokens_per_s"] = input / f["duration"]
+	}
+	if f["hit_rate"] > 1 {
+		n.fail("its cache hit rate is over 100%%")
+	}
+	if ok == 0 {
+		r.Invalid = append(r.Invalid, "no request succeeded")
+		r.Figures = map[string]float64{}
+		for _, name := range []string{"requests.ok", "requests.failed", "requests.cancelled", "requests.total", "error_rate"} {
+			if v, known := f[name]; known {
+				r.Figures[name] = v
+			}
+		}
+	}
+	return r
+}

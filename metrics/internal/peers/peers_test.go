@@ -1,0 +1,150 @@
+package peers
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+)
+
+type figures = map[string]float64
+
+func fixture(t testing.TB, name string) string {
+	t.Helper()
+	data, err := os.ReadFile(filepath.Join("testdata", name))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(data)
+}
+
+func read(t *testing.T, text string) []*Result {
+	t.Helper()
+	results, err := Read([]byte(text))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return results
+}
+
+// The figures are listed whole, so one that should be blank fails the test too.
+func TestFiguresAreMappedByFormula(t *testing.T) {
+	for _, c := range []struct {
+		file, tool string
+		index      int
+		settings   map[string]any
+		want       figures
+	}{
+		{"vllm.json", "vLLM", 0, map[string]any{"model": "m", "requests": 100.0, "concurrency": 8.0}, figures{
+			"requests.ok": 98, "requests.failed": 2, "requests.total": 100, "error_rate": 0.02, "duration": 10,
+			"tokens.input": 9800, "tokens.output": 4900, "requests_per_s": 9.8, "input_tokens_per_s": 980, "output_tokens_per_s": 490,
+			"ttft.mean": 41, "ttft.p50": 40, "ttft.p99": 90, "tpot.mean": 11, "tpot.p50": 10, "tpot.p99": 15,
+		}},
+		{"sglang.jsonl", "SGLang", 0, map[string]any{"model": "m", "workload": "random", "concurrency": 8.0}, figures{
+			"requests.ok": 100, "duration": 10, "tokens.input": 10000, "tokens.output": 5000, "hit_rate": 0.625,
+			"requests_per_s": 10, "input_tokens_per_s": 1000, "output_tokens_per_s": 500,
+			"e2e.mean": 540, "e2e.p50": 530, "ttft.mean": 41, "ttft.p50": 40,
+		}},
+		{"sglang.jsonl", "SGLang", 1, map[string]any{"workload": "random", "rate": 4.0}, figures{
+			"requests.ok": 3, "requests.failed": 1, "requests.total": 4, "error_rate": 0.25, "duration": 25,
+			"requests_per_s": 0.12, "output_tokens_per_s": 6, "e2e.p50": 500,
+		}},
+		{"aiperf.json", "AIPerf", 0, map[string]any{"model": "m", "concurrency": 8.0}, figures{
+			"requests.ok": 95, "requests.failed": 5, "requests.total": 100, "error_rate": 0.05, "output_tokens_per_s": 475, "hit_rate": 0.625,
+			"e2e.mean": 540, "e2e.p50": 530, "ttft.mean": 41, "ttft.p50": 40, "tpot.mean": 11, "tpot.p50": 10, "itl.mean": 21, "itl.p50": 20,
+		}},
+		{"guidellm.json", "GuideLLM", 0, map[string]any{"model": "m", "strategy": "concurrent", "concurrency": 8.0}, figures{
+			"requests.ok": 2, "requests.failed": 1, "requests.cancelled": 1, "requests.total": 4, "error_rate": 0.25,
+			"output_tokens_per_s": 475, "tokens.cached": 250, "hit_rate": 0.625,
+			"e2e.mean": 540, "e2e.p5": 500, "e2e.p50": 530, "tpot.mean": 11, "tpot.p50": 10,
+		}},
+		{"inference-perf.json", "inference-perf", 0, map[string]any{"requests": 100.0, "concurrency": 8.0}, figures{
+			"requests.ok": 100, "requests.failed": 0, "requests.total": 100, "error_rate": 0, "tokens.input": 10000, "tokens.output": 5000,
+			"output_tokens_per_s": 500, "e2e.mean": 580, "e2e.p50": 530, "ttft.mean": 41, "ttft.p50": 40, "tpot.mean": 11, "tpot.p50": 10,
+		}},
+	} {
+		r := read(t, fixture(t, c.file))[c.index]
+		if diff := cmp.Diff(c.want, r.Figures, cmpopts.EquateApprox(1e-12, 0)) + cmp.Diff(c.settings, r.Settings); diff != "" {
+			t.Errorf("%s: %s", c.file, diff)
+		}
+		if r.Tool != c.tool || r.Invalid != nil || r.Doubted != nil {
+			t.Errorf("%s: got %+v", c.file, r)
+		}
+	}
+}
+
+func TestPythonsWordsStayInText(t *testing.T) {
+	if got := read(t, fixture(t, "sglang.jsonl"))[0].Label; got != `NaN " Infinity` {
+		t.Errorf("label %q", got)
+	}
+}
+
+func TestRunsThatCannotBeTrusted(t *testing.T) {
+	r := read(t, strings.Replace(fixture(t, "vllm.json"), `"completed": 98`, `"completed": 0`, 1))[0]
+	if want := (figures{"requests.ok": 0, "requests.failed": 2, "requests.total": 2, "error_rate": 1}); r.Invalid == nil || !cmp.Equal(r.Figures, want) {
+		t.Errorf("with no success: %+v", r)
+	}
+	if r := read(t, strings.Replace(fixture(t, "aiperf.json"), "false", "true", 1))[0]; r.Invalid == nil {
+		t.Error("a cancelled run is valid")
+	}
+	if r := read(t, strings.Replace(fixture(t, "inference-perf.json"), "0.011", "0.005", 1))[0]; r.Doubted == nil {
+		t.Error("a TPOT of half what E2E implies is trusted")
+	}
+	sampled := read(t, strings.Replace(fixture(t, "guidellm.json"), `"successful": 2`, `"successful": 50`, 1))[0]
+	if rate, ok := sampled.Figures["hit_rate"]; ok {
+		t.Errorf("hit rate %v from a sample of the requests", rate)
+	}
+}
+
+func TestBadFiles(t *testing.T) {
+	for _, c := range [][4]string{
+		{"aiperf.json", `"1.4"`, `"2.0"`, "upgrade tmbench"},
+		{"aiperf.json", `"us"`, `"ticks"`, `time_to_first_token has the unit "ticks"`},
+		{"aiperf.json", `62.5`, `162.5`, "over 100%"},
+		{"aiperf.json", `"request_count": {"unit": "requests", "avg": 95}, "error_request_count"`, `"other"`, "no count of successful"},
+		{"guidellm.json", `"version": 2`, `"version": 3`, "upgrade tmbench"},
+		{"guidellm.json", `"benchmarks"`, `"other"`, "no benchmarks"},
+		{"vllm.json", `40.0`, `"fast"`, `median_ttft_ms is "fast"`},
+		{"vllm.json", `40.0`, `-40`, `median_ttft_ms is "-40"`},
+		{"vllm.json", `0.0}`, `0.0} {}`, "what follows result 1"},
+		{"sglang.jsonl", `0.0}}`, `0.`, "cut off or damaged after result 1"},
+	} {
+		if _, err := Read([]byte(strings.Replace(fixture(t, c[0]), c[1], c[2], 1))); err == nil || !strings.Contains(err.Error(), c[3]) {
+			t.Errorf("%s with %s: got %v, want %s", c[0], c[2], err, c[3])
+		}
+	}
+	for _, text := range []string{"", "[]", "{}", "null", "text", `{"completed": 3}`, fixture(t, "vllm.json")[:200]} {
+		if _, err := Read([]byte(text)); !errors.Is(err, ErrUnknown) {
+			t.Errorf("%q: got %v", text, err)
+		}
+	}
+}
+
+func TestPublicSamples(t *testing.T) {
+	dir := os.Getenv("TMBENCH_TEST_DATA")
+	if dir == "" {
+		t.Skip("set TMBENCH_TEST_DATA to a folder with results/aiperf.json and results/inference-perf.json")
+	}
+	for name, want := range map[string]figures{
+		"aiperf.json":         {"ttft.p50": 30.6685, "tpot.p50": 18.158, "itl.p50": 18.0639, "output_tokens_per_s": 50.0821, "requests.total": 64},
+		"inference-perf.json": {"ttft.p50": 37.1, "e2e.p99": 562.5, "output_tokens_per_s": 64.4301, "tokens.output": 3738},
+	} {
+		data, err := os.ReadFile(filepath.Join(dir, "results", name))
+		if err != nil {
+			t.Fatal(err)
+		}
+		got := read(t, string(data))[0].Figures
+		for figure, v := range want {
+			if !cmp.Equal(got[figure], v, cmpopts.EquateApprox(0.002, 0)) {
+				t.Errorf("%s: %s is %v, want %v", name, figure, got[figure], v)
+			}
+		}
+		if rate, ok := got["hit_rate"]; ok {
+			t.Errorf("%s has no hit rate, but got %v", name, rate)
+		}
+	}
+}

@@ -1,0 +1,163 @@
+package reporters
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/tmbench/tmbench/metrics"
+)
+
+// conclusions are sentences to quote, so each carries its own conditions and doubts.
+// They rest on valid, comparable runs only.
+func conclusions(c *metrics.Comparison) (d document) {
+	var sentences []string
+	places := map[*metrics.Sweep]int{}
+	for group := 1; group <= c.Rows[len(c.Rows)-1].Group; group++ {
+		rows := slices.DeleteFunc(slices.Clone(c.Rows), func(r *metrics.Row) bool { return r.Group != group || !r.Valid })
+		sentence := concludeGroup(c, rows)
+		if sentence == "" || onlyRepeats(c, rows) {
+			continue
+		}
+		// Of two sweeps, the highest load that both ran says most.
+		if place, seen := places[rows[0].Sweep]; seen && rows[0].Sweep != nil {
+			sentences[place] = sentence
+			continue
+		}
+		places[rows[0].Sweep], sentences = len(sentences), append(sentences, sentence)
+	}
+	for _, t := range c.Trends {
+		sentences = append(sentences, concludeTrend(c, t))
+	}
+	for _, sentence := range sentences {
+		if sentence != "" {
+			d.headline("%s", sentence)
+		}
+	}
+	if d == nil {
+		d.headline("%s", cmp.Or(concludeSweep(c), "No run is called better: that takes two that are valid and comparable, and a figure that both have."))
+	}
+	return d
+}
+
+// onlyRepeats reports whether rows are a trend with one label, whose best run is only its luckiest.
+// Several labels may be several configurations that took turns at one URL.
+func onlyRepeats(c *metrics.Comparison, rows []*metrics.Row) bool {
+	return !slices.ContainsFunc(rows, func(r *metrics.Row) bool { return r.Label != rows[0].Label }) &&
+		slices.ContainsFunc(c.Trends, func(t *metrics.Trend) bool { return slices.Equal(t.Rows, rows) })
+}
+
+// concludeSweep speaks of a sweep that stands alone.
+func concludeSweep(c *metrics.Comparison) string {
+	var peak *metrics.Row
+	for _, r := range c.Rows {
+		if r.Sweep == nil || r.Sweep != c.Rows[0].Sweep {
+			return ""
+		}
+		if r.Valid && (peak == nil || r.Run.Throughput.OutputTokens > peak.Run.Throughput.OutputTokens) {
+			peak = r
+		}
+	}
+	if peak == nil {
+		return ""
+	}
+	return fmt.Sprintf("%s%s has the highest throughput of its valid steps, %s output tokens/s.",
+		conditions(peak), spokenName(peak), number(peak.Run.Throughput.OutputTokens))
+}
+
+// concludeGroup speaks of the row that does best, beside the baseline, on the first figure that has a change.
+func concludeGroup(c *metrics.Comparison, rows []*metrics.Row) string {
+	for _, f := range c.Figures {
+		rivals := slices.DeleteFunc(slices.Clone(rows), func(r *metrics.Row) bool {
+			return r.Cells[f.Name] == nil || r.Cells[f.Name].Change == nil || c.Rows[rowIndex(c, r.Against)].Group != r.Group
+		})
+		if len(rivals) == 0 {
+			continue
+		}
+		best := slices.MinFunc(rivals, func(a, b *metrics.Row) int {
+			if f.HigherIsBetter {
+				a, b = b, a
+			}
+			return cmp.Compare(a.Cells[f.Name].Value, b.Cells[f.Name].Value)
+		})
+		clauses, blind := changeClauses(c, f, func(name string) *metrics.Change {
+			if cell := best.Cells[name]; cell != nil {
+				return cell.Change
+			}
+			return nil
+		})
+		against := c.Rows[rowIndex(c, best.Against)]
+		sentence := fmt.Sprintf("%s%s has %s, against %s", conditions(best), spokenName(best), clauses, spokenName(against))
+		if blind {
+			sentence += "; without trials on both sides, noise cannot be seen"
+		}
+		return sentence + "."
+	}
+	return ""
+}
+
+// conditions opens a sentence.
+func conditions(r *metrics.Row) string {
+	if setting := join(" with ", r.Settings.Text("workload"), rowLoad(r)); r.Settings.Text("workload") != "" {
+		return "On " + setting + ", "
+	} else if setting != "" {
+		return "With " + setting + ", "
+	}
+	return ""
+}
+
+// plainName is a row's name without the load of its step.
+func plainName(r *metrics.Row) string {
+	if r.Sweep == nil {
+		return r.Name
+	}
+	return strings.Replace(r.Name, ", "+strings.ReplaceAll(r.Sweep.Axis, "_", " ")+" "+r.Settings.Text(r.Sweep.Axis), "", 1)
+}
+
+// spokenName leaves out what conditions says, and adds what a quotation must not lose.
+func spokenName(r *metrics.Row) string {
+	name := strings.TrimSuffix(plainName(r), ", "+r.Settings.Text("workload"))
+	var caveats []string
+	if r.Simulated {
+		caveats = append(caveats, "simulated")
+	}
+	errorRate, _ := metrics.ParseFigure("error_rate")
+	if rate, _ := r.Value(errorRate); rate > 0 {
+		caveats = append(caveats, percent(rate)+" of requests failed")
+	}
+	if caveats != nil {
+		name += " (" + strings.Join(caveats, ", ") + ")"
+	}
+	return name
+}
+
+// changeClauses words the change of first, and of throughput, which is what latency is traded for.
+func changeClauses(c *metrics.Comparison, first metrics.Figure, of func(figure string) *metrics.Change) (text string, blind bool) {
+	figures := []metrics.Figure{first}
+	if i := slices.IndexFunc(c.Figures, func(f metrics.Figure) bool { return f.Name == "output_tokens_per_s" }); i >= 0 && c.Figures[i].Name != first.Name {
+		figures = append(figures, c.Figures[i])
+	}
+	var clauses []string
+	for _, f := range figures {
+		change := of(f.Name)
+		if change == nil {
+			continue
+		}
+		clause := changeAmount(change, change.Value) + " the " + figureWords(f)
+		if change.Points {
+			clause = changeAmount(change, change.Value) + " of " + figureWords(f)
+		}
+		if ends := change.Interval; ends != nil {
+			interval := "95% interval " + changeAmount(change, ends[0]) + " to " + changeAmount(change, ends[1])
+			if change.Noise() {
+				interval = "within noise, " + interval
+			}
+			clause += " (" + interval + ")"
+		} else if change.Noise() {
+			clause += " (within noise)"
+		}
+		clauses, blind = append(clauses, clause), blind || change.WithinNoise == nil
+	}
+	return strings.Join(clauses, " and "), blind
+}
