@@ -42,7 +42,7 @@ func checkLimit(s *metrics.Summary, l metrics.Limit) Check {
 	if c.Value = &value; l.Allows(value) {
 		c.Outcome = Pass
 	}
-	c.Note = tooFew(l.Figure, s)
+	c.Note = tooFew(l.Figure, s, "this rests on")
 	return c
 }
 
@@ -56,9 +56,9 @@ func samplesNeeded(percentile int) int64 {
 }
 
 // tooFew says so if a percentile rests on too few samples.
-func tooFew(f metrics.Figure, s *metrics.Summary) string {
+func tooFew(f metrics.Figure, s *metrics.Summary, has string) string {
 	if have, need := f.Samples(s), samplesNeeded(f.Percentile); have < need {
-		return fmt.Sprintf("p%d needs %d %s, and this rests on %d", f.Percentile, need, f.Sample, have)
+		return fmt.Sprintf("p%d needs %d %s, and %s %d", f.Percentile, need, f.Sample, has, have)
 	}
 	return ""
 }

@@ -157,11 +157,10 @@ func (c comparison) tooFew(f metrics.Figure) string {
 	thinnest := slices.MinFunc(slices.Concat(c.candidate, c.baseline), func(a, b *metrics.Summary) int {
 		return cmp.Compare(f.Samples(a), f.Samples(b))
 	})
-	note := tooFew(f, thinnest)
-	if note != "" && c.seesNoise() {
-		note += " a trial"
+	if c.seesNoise() {
+		return tooFew(f, thinnest, "a trial has")
 	}
-	return note
+	return tooFew(f, thinnest, "a run has")
 }
 
 // checkReplyLength finds out whether both sides did the same work.
