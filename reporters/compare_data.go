@@ -35,9 +35,10 @@ func writeComparisonCSV(w io.Writer, c *metrics.Comparison) error {
 	header = append(header, "simulated", "trials", "valid", "comparable", "baseline", "against")
 	for _, f := range c.Figures {
 		name, change := f.Name, ".ratio"
-		if f.Unit == metrics.Milliseconds {
+		switch f.Unit {
+		case metrics.Milliseconds:
 			name = strings.Replace(name, ".", "_ms.", 1) // as in a run's CSV
-		} else if f.Unit == metrics.Fraction {
+		case metrics.Fraction:
 			change = ".points"
 		}
 		header = append(header, name, name+".margin", name+".best", name+change, name+".within_noise")

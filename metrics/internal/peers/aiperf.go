@@ -3,7 +3,6 @@ package peers
 import (
 	"strconv"
 	"strings"
-	"time"
 )
 
 // Each of these maps AIPerf's units of one kind to a factor that gives tmbench's.
@@ -23,7 +22,7 @@ func aiperf(n node) *Result {
 		n.fail("it has AIPerf's schema %s, and this tmbench reads 1.x: upgrade tmbench", n.at("schema_version").text())
 	}
 	r.Version = n.at("aiperf_version").text()
-	r.Started, _ = time.Parse("2006-01-02T15:04:05", n.at("start_time").text())
+	r.date(n.at("start_time"))
 	r.aiperfSettings(n.at("input_config"))
 
 	scale := func(key string, units map[string]float64) float64 {

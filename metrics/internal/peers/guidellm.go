@@ -1,7 +1,5 @@
 package peers
 
-import "time"
-
 // guidellm reads benchmarks.json, which has a result for each load.
 func guidellm(n node) (results []*Result) {
 	const newest = 2
@@ -26,9 +24,7 @@ func guidellmBenchmark(b node) *Result {
 		"tpot": "TPOT weighs each request by its output tokens",
 		"e2e":  "E2E runs to the end of the stream, not to the last token",
 	})
-	if start, ok := b.at("start_time").number(); ok && start < 1e11 {
-		r.Started = time.UnixMilli(int64(start * 1e3)).UTC()
-	}
+	r.date(b.at("start_time"))
 	strategy := b.first("config.strategy", "args.strategy")
 	r.setting("model", b.at("config.backend.model"))
 	r.setting("url", b.at("config.backend.target"))

@@ -130,6 +130,23 @@ func (r *Result) setting(key string, nodes ...node) {
 	}
 }
 
+// date records the start, given as text or in Unix seconds.
+func (r *Result) date(n node) {
+	if seconds, ok := n.value.(float64); ok && seconds > 0 && seconds < 1e11 {
+		r.Started = time.UnixMilli(int64(seconds * 1e3)).UTC()
+		return
+	}
+	for _, layout := range []string{"20060102-150405", "2006-01-02T15:04:05", time.DateTime, time.RFC3339} {
+		if t, err := time.Parse(layout, n.text()); err == nil {
+			r.Started = t
+			return
+		}
+	}
+	if n.text() != "" {
+		r.Notes[""] = fmt.Sprintf("its date %.40q cannot be read, so it is in no trend", n.text())
+	}
+}
+
 var statistics = []string{"mean", "min", "p1", "p5", "p50", "p90", "p95", "p99", "max"}
 
 // dist records a distribution, unless it is all zeros, which is how the tools

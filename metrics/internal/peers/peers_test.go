@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
@@ -74,6 +75,17 @@ func TestFiguresAreMappedByFormula(t *testing.T) {
 		if r.Tool != c.tool || r.Invalid != nil || r.Doubted != nil {
 			t.Errorf("%s: got %+v", c.file, r)
 		}
+	}
+}
+
+func TestDates(t *testing.T) {
+	for _, name := range []string{"vllm.json", "aiperf.json", "guidellm.json"} {
+		if got := read(t, fixture(t, name))[0].Started.Format(time.DateTime); got != "2026-03-01 12:00:00" {
+			t.Errorf("%s started %s", name, got)
+		}
+	}
+	if r := read(t, strings.Replace(fixture(t, "vllm.json"), "20260301-120000", "01/03/2026", 1))[0]; !r.Started.IsZero() || r.Notes[""] == "" {
+		t.Errorf("an ambiguous date gave %v and the notes %q", r.Started, r.Notes)
 	}
 }
 

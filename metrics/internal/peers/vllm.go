@@ -1,7 +1,5 @@
 package peers
 
-import "time"
-
 // vllm reads the file of vllm bench serve --save-result.
 func vllm(n node) *Result {
 	r := newResult("vLLM", map[string]string{
@@ -9,7 +7,7 @@ func vllm(n node) *Result {
 		"tpot": "TPOT runs from the first chunk to the last, empty ones included",
 	})
 	r.Label = n.at("label").text()
-	r.Started, _ = time.Parse("20060102-150405", n.at("date").text())
+	r.date(n.at("date"))
 	r.setting("model", n.at("model_id"))
 	r.setting("requests", n.at("num_prompts"))
 	if r.flat(n, "e2el"); r.Settings["rate"] != nil {
@@ -23,7 +21,9 @@ func vllm(n node) *Result {
 		r.Figures["requests.failed"] = sent - r.Figures["requests.ok"]
 	}
 	if n.has("tmbench_version") {
-		r.Tool, r.Version, r.Notes = "tmbench in vLLM's format", n.at("tmbench_version").text(), nil
+		r.Tool, r.Version = "tmbench in vLLM's format", n.at("tmbench_version").text()
+		delete(r.Notes, "ttft")
+		delete(r.Notes, "tpot")
 		r.Simulated = n.at("tmbench_simulated").value == true
 		r.setting("workload", n.at("tmbench_workload"))
 		if sent, ok := n.at("num_prompts").number(); ok {
@@ -39,8 +39,8 @@ func vllm(n node) *Result {
 // sglang reads a line of the file that SGLang's serving benchmark appends to.
 func sglang(n node) *Result {
 	r := newResult("SGLang", map[string]string{
-		"e2e":  "E2E runs to the end of the stream, not to the last token",
-		"tpot": "TPOT runs to the end of the stream, not to the last token",
+		"e2e":  "E2E may run to the end of the stream, not to the last token",
+		"tpot": "TPOT may run to the end of the stream, not to the last token",
 	})
 	if length, _ := n.at("accept_length").number(); length > 0 {
 		r.Notes["itl"] = "under speculative decoding, ITL may be a chunk's gap divided among its tokens"
