@@ -7,6 +7,8 @@ set -euo pipefail
 
 readonly LLAMA_SPEC='llama.cpp=9222=cpu*'
 readonly GOLANGCI_SPEC='golangci-lint=2.12.2'
+readonly ACTIONLINT_SPEC='actionlint=1.7.12'
+readonly SHELLCHECK_SPEC='shellcheck=0.10.0'
 readonly PYTHON_SPECS=(gguf==0.19.0 huggingface_hub==2.8.0 numpy==2.4.6 mypy==2.5.0 ruff==0.17.8)
 readonly MODEL=HuggingFaceTB/SmolLM2-135M-Instruct
 readonly MODEL_UNAVAILABLE=3 # exit code of write_gguf.py
@@ -24,6 +26,7 @@ usage: install.sh TARGET...
   model  $MODEL, at TOOLS/model.gguf; a seeded random Llama
          if that cannot be downloaded (TOOLS/model.kind says "real" or "random")
   lint   TOOLS/lint/bin/golangci-lint, and ruff and mypy in TOOLS/venv/bin
+  ci     TOOLS/actionlint/bin/actionlint and TOOLS/shellcheck/bin/shellcheck
   path   print TOOLS, which TMBENCH_TOOLS overrides (now $tools)
 USAGE
 }
@@ -111,7 +114,7 @@ path)
 esac
 for target; do
 	case $target in
-	llama | model | lint) ;;
+	llama | model | lint | ci) ;;
 	*)
 		say "unknown target '$target'"
 		usage >&2
@@ -134,6 +137,10 @@ for target; do
 	case $target in
 	llama) conda_env llama "$LLAMA_SPEC" llama-server ;;
 	model) model ;;
+	ci)
+		conda_env actionlint "$ACTIONLINT_SPEC" actionlint
+		conda_env shellcheck "$SHELLCHECK_SPEC" shellcheck
+		;;
 	lint)
 		conda_env lint "$GOLANGCI_SPEC" golangci-lint
 		python_env

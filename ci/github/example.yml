@@ -1,0 +1,41 @@
+# Copy this to .github/workflows/, and set the three variables in the repository's settings.
+name: Serving performance
+
+on: pull_request
+
+permissions:
+  contents: read
+
+# Two gates on one server would measure each other.
+concurrency: tmbench
+
+jobs:
+  gate:
+    runs-on: ubuntu-latest
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v5
+
+      - uses: actions/checkout@v5
+        with:
+          repository: ${{ vars.TMBENCH_REPOSITORY }} # OWNER/NAME of your copy of tmbench
+          path: .tmbench
+
+      # Deploy the pull request's build to CANDIDATE_URL here.
+
+      - uses: ./.tmbench/ci/github
+        with:
+          url: ${{ vars.CANDIDATE_URL }}
+          baseline-url: ${{ vars.BASELINE_URL }}
+          api-key: ${{ secrets.LLM_API_KEY }}
+          config: perf/load.yaml
+          limits: perf/limits.yaml
+          args: --wait=10m
+
+      - if: always()
+        uses: actions/upload-artifact@v4
+        with:
+          name: tmbench
+          path: |
+            tmbench-results
+            tmbench-junit.xml

@@ -1,0 +1,22 @@
+# Include this file, and give a job `extends: .tmbench-gate`. Set TMBENCH_REPOSITORY to the
+# URL of your copy of tmbench. docs/ci.md lists the other variables.
+.tmbench-gate:
+  image: golang:1.26
+  # Two gates on one server would measure each other.
+  resource_group: tmbench
+  variables:
+    TMBENCH_OUT: tmbench-results
+    TMBENCH_JUNIT: tmbench-junit.xml
+  script:
+    - tmbench_source=$(mktemp -d)
+    - git init --quiet "$tmbench_source"
+    - git -C "$tmbench_source" fetch --quiet --depth 1 -- "${TMBENCH_REPOSITORY:?set it to the URL of your copy of tmbench}" "${TMBENCH_REF:-HEAD}"
+    - git -C "$tmbench_source" checkout --quiet FETCH_HEAD
+    - CGO_ENABLED=0 GOWORK=off go build -C "$tmbench_source" -o bin/tmbench ./cmd/tmbench
+    - PATH="$tmbench_source/bin:$PATH" bash "$tmbench_source/ci/gate.sh"
+  artifacts:
+    when: always
+    paths:
+      - $TMBENCH_OUT
+    reports:
+      junit: $TMBENCH_JUNIT
