@@ -1,6 +1,7 @@
 package reporters
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"math"
@@ -189,7 +190,7 @@ func cellText(f metrics.Figure, cell *metrics.Cell) string {
 // marginText has as many decimals as the value, and is rounded up.
 func marginText(f metrics.Figure, cell *metrics.Cell) string {
 	margin := *cell.Margin
-	_, fraction, _ := strings.Cut(number(cell.Value), ".")
+	_, fraction, _ := strings.Cut(number(cmp.Or(cell.Value, margin)), ".")
 	decimals := len(fraction)
 	if f.Unit == metrics.Fraction {
 		margin, decimals = margin*100, 1
