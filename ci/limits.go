@@ -23,6 +23,9 @@ func Require(s *metrics.Summary, limits []metrics.Limit) Verdict {
 	for _, l := range limits {
 		v.add(checkLimit(s, l))
 	}
+	if len(limits) > 0 && len(s.Trials) > 1 {
+		v.Notes = append(v.Notes, "Limits apply to the requests of all trials together.")
+	}
 	if !stated {
 		l, _ := metrics.ParseLimit(defaultErrorLimit) // a constant
 		c := checkLimit(s, l)

@@ -99,6 +99,9 @@ func TestSimulatedQueue(t *testing.T) {
 	if slower := simulate(t, 200, 10, 0.02, 0.03, 1.1); slower[Fail] < 0.95 {
 		t.Errorf("of builds that are 10%% slower, want at least 95%% failed: %v", slower)
 	}
+	if longer := simulate(t, 200, 20, 0.02, 0.03, 1); longer[Pass] < 0.9 {
+		t.Errorf("twice the pairs should decide nearly all: %v", longer)
+	}
 	// The same machine fools a gate without trials, so the figures above are earned.
 	if single := simulate(t, 500, 1, 0.02, 0.03, 1); single[Fail] < 0.1 {
 		t.Errorf("one run a side was hardly ever fooled: %v", single)

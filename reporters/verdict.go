@@ -60,9 +60,12 @@ func overall(verdicts []ci.Verdict) string {
 func headline(v ci.Verdict) string {
 	named := map[ci.Outcome][]string{}
 	for _, c := range v.Checks {
-		named[c.Outcome] = append(named[c.Outcome], c.Figure)
+		// Passes are counted, and the rest are named.
+		if c.Outcome == ci.Pass || !slices.Contains(named[c.Outcome], c.Figure) {
+			named[c.Outcome] = append(named[c.Outcome], c.Figure)
+		}
 	}
-	why := strings.Join(slices.Compact(named[v.Outcome]), ", ")
+	why := strings.Join(named[v.Outcome], ", ")
 	switch {
 	case v.Outcome == ci.Invalid && len(v.Checks) == 0:
 		why = "nothing could be gated"

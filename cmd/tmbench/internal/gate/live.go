@@ -91,8 +91,12 @@ func (s *side) folder(job int) string {
 
 func (g *Gate) pair(ctx context.Context, m Match, job int, sides map[ci.Side]*side) (ci.Verdict, error) {
 	workload := m.Jobs[job].Workload.Name
-	measured := map[ci.Side]bool{}
+	measured, announced := map[ci.Side]bool{}, 0
 	v, err := g.Rule.Paired(m.Pairs, func(name ci.Side, pair int) (*metrics.Summary, error) {
+		if pair > announced {
+			announced = pair
+			fmt.Fprintf(m.Stderr, "%s: pair %d of %d\n", workload, pair, m.Pairs)
+		}
 		s := sides[name]
 		summary, err := s.bench.Trial(ctx, s.jobs[job], workload+" "+string(name), s.folder(job), pair, m.Pairs)
 		measured[name] = measured[name] || summary != nil
