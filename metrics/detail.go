@@ -185,6 +185,7 @@ func (c *cohort) addTPOT(r *Record) {
 	}
 }
 
+//nolint:unused // a timeline calls it, through its type parameter
 func (c *cohort) merge(o *cohort) {
 	c.requests.Total += o.requests.Total
 	c.requests.OK += o.requests.OK

@@ -107,7 +107,7 @@ func readGaps(path string, info *RunInfo, tallies []*tally) error {
 	var reader intervalReader
 	var logged int64
 	err := eachLine(path, info.End == nil, func(line []byte) error {
-		start, gaps, err := reader.read(line, tagITL)
+		start, gaps, err := reader.read(line)
 		if err != nil || len(gaps) == 0 {
 			return err
 		}

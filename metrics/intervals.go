@@ -94,10 +94,10 @@ type intervalReader struct {
 
 var errDamagedInterval = errors.New("the histogram is damaged")
 
-// read returns the buckets on a line of the log if it has the tag, and its start in
+// read returns the buckets on a line of the log if it is of ITL, and its start in
 // seconds from the log's base time. They are good until the next call.
-func (r *intervalReader) read(line []byte, tag int) (start float64, _ []gapCount, err error) {
-	rest, tagged := bytes.CutPrefix(line, []byte("Tag="+tagNames[tag]+","))
+func (r *intervalReader) read(line []byte) (start float64, _ []gapCount, err error) {
+	rest, tagged := bytes.CutPrefix(line, []byte("Tag="+tagNames[tagITL]+","))
 	if !tagged {
 		return 0, nil, nil
 	}
