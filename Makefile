@@ -24,6 +24,7 @@ lint:
 	"$(TOOLS)/venv/bin/mypy" --strict ci/tools
 
 e2e:
+	ci/tools/chromium.sh
 	ci/tools/install.sh llama model ci
 	TMBENCH_TOOLS="$(TOOLS)" go test -tags e2e -count 1 -v -timeout 2h ./ci/e2e $(E2E_FLAGS)
 

@@ -1,8 +1,11 @@
 package reporters
 
 import (
+	"cmp"
 	"math"
 	"slices"
+
+	"github.com/tmbench/tmbench/metrics"
 )
 
 // A chart is drawn in HTML and SVG. Its text is plain text.
@@ -33,6 +36,7 @@ type mark int
 const (
 	line mark = iota
 	dots
+	// bars lie on their side, so that long names fit. They make every point of the chart a bar.
 	bars
 	dashes
 )
@@ -56,7 +60,7 @@ func (d *document) chart(c chart) {
 func (c *chart) shows(p [2]float64) bool { return c.x.shows(p[0]) && c.y.shows(p[1]) }
 
 func (a axis) shows(v float64) bool {
-	const drawable = 1e100 // NaN fails the comparison too
+	const drawable = 1e15 // NaN fails the comparison too
 	return math.Abs(v) < drawable && (!a.log || v > 1/drawable) && (!a.percentile || v >= 0 && v < 100)
 }
 
@@ -69,6 +73,37 @@ func (c *chart) legend() (names []string) {
 	}
 	return names
 }
+
+// A bar is a point of a bar chart. At is a position on the y axis.
+type bar struct {
+	Name   string  `json:"name"`
+	Value  string  `json:"value"`
+	At     float64 `json:"at"`
+	Colour string  `json:"colour"`
+	x      float64
+}
+
+// bars returns nil unless c is a bar chart. Bars of one x come together.
+func (c *chart) bars() (all []bar) {
+	if !slices.ContainsFunc(c.series, func(s series) bool { return s.mark == bars }) {
+		return nil
+	}
+	for _, s := range c.series {
+		name := ""
+		if len(c.series) > 1 {
+			name = metrics.Printable(s.name)
+		}
+		for _, p := range s.points {
+			if c.shows(p) {
+				all = append(all, bar{join(", ", c.x.text(p[0]), name), c.y.text(p[1]), c.y.position(p[1]), c.colourOf(s), p[0]})
+			}
+		}
+	}
+	slices.SortStableFunc(all, func(a, b bar) int { return cmp.Compare(a.x, b.x) })
+	return all
+}
+
+func (c *chart) colourOf(s series) string { return colour(slices.Index(c.legend(), s.name)) }
 
 // marked reports whether the i-th point of a line gets a dot: all do on a short
 // line, and so does one that no stroke would show.

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 
 	"github.com/tmbench/tmbench/metrics"
 )
@@ -118,7 +119,7 @@ func (p page) block(b block) {
 		}
 		p.printf("</ul>\n")
 	case b.section:
-		p.printf("<h2>%s</h2>\n", markup(b.text))
+		p.printf("<h2>%s</h2>\n", markup(strings.TrimSuffix(b.text, ":")))
 	default:
 		p.printf("<p%s>%s</p>\n", class, markup(b.text))
 	}
@@ -130,9 +131,12 @@ func (p page) table(t *table) {
 		for i, cell := range cells {
 			const short = 28 // longer text may wrap
 			class := ""
-			if t.numeric[i] {
+			switch {
+			case t.numeric[i] && strings.HasPrefix(cell, "*"): // as a comparison marks the best
+				class = ` class="number best"`
+			case t.numeric[i]:
 				class = ` class="number"`
-			} else if len(cell) > short {
+			case len(cell) > short:
 				class = ` class="long"`
 			}
 			p.printf("<%s%s>%s</%[1]s>", tag, class, markup(cell))
@@ -168,9 +172,11 @@ func (p page) chart(c *chart, file string) error {
 // A plot is a chart as page.js takes it. Its numbers come written out, so that they
 // read as they do in the tables.
 type plot struct {
-	X      scale        `json:"x"`
-	Y      scale        `json:"y"`
-	Series []plotSeries `json:"series"`
+	X scale `json:"x"`
+	Y scale `json:"y"`
+	// A plot has Series or Bars.
+	Series []plotSeries `json:"series,omitempty"`
+	Bars   []bar        `json:"bars,omitempty"`
 }
 
 type plotSeries struct {
@@ -184,10 +190,13 @@ type plotSeries struct {
 
 func (c *chart) plot() (p plot) {
 	p.X, p.Y = c.scales()
+	if p.Bars = c.bars(); p.Bars != nil {
+		return p
+	}
 	for _, s := range c.series {
 		out := plotSeries{
-			Name: metrics.Printable(s.name), Mark: [...]string{line: "line", dots: "dots", bars: "bars", dashes: "dashes"}[s.mark],
-			Colour: colour(slices.Index(c.legend(), s.name)), Crowd: s.mark == dots && len(s.points) >= crowd,
+			Name: metrics.Printable(s.name), Mark: [...]string{line: "line", dots: "dots", dashes: "dashes"}[s.mark],
+			Colour: c.colourOf(s), Crowd: s.mark == dots && len(s.points) >= crowd,
 			Points: make([][]any, len(s.points)),
 		}
 		for i, point := range s.points {

@@ -138,7 +138,12 @@ func promptCharts(s *metrics.Summary) (d document) {
 	if s.Detail == nil {
 		return nil
 	}
+	d = turnCharts(s)
 	d.chart(prefillChart(s))
+	return d
+}
+
+func turnCharts(s *metrics.Summary) (d document) {
 	turns := s.Detail.Turns
 	if len(turns) < 2 || s.Requests.OK == 0 {
 		return d

@@ -22,18 +22,21 @@ func runsPage(runs []*metrics.Summary) document {
 	names := pageNames(runs)
 	d.part("Percentiles", percentileCharts(runs, names))
 	for i, s := range runs[:min(len(runs), mostCharted)] {
+		byTime, byPrompt := timeCharts(s), promptCharts(s)
+		flagged, _ := slices.Concat(byTime, byPrompt).charts()
+		for _, c := range flagged {
+			c.title += caveat(s)
+		}
 		if len(runs) == 1 {
-			d.part("Over time", timeCharts(s))
-			d.part("By prompt and turn", promptCharts(s))
+			d.part("Over time", byTime)
+			d.part("By turn and prompt", byPrompt)
 			continue
 		}
 		var own document
 		own.tiles(runTiles(s)...)
-		own = slices.Concat(own, timeCharts(s), promptCharts(s))
-		for _, b := range own {
-			if b.chart != nil {
-				b.chart.name, b.chart.title = names[i]+"-"+b.chart.name, b.chart.title+": "+names[i]
-			}
+		own = slices.Concat(own, byTime, byPrompt)
+		for _, c := range flagged {
+			c.name, c.title = names[i]+"-"+c.name, c.title+": "+names[i]
 		}
 		d.part(names[i], own)
 	}
@@ -45,6 +48,17 @@ func runsPage(runs []*metrics.Summary) document {
 			"and no charts over time or by turn. Report its run folder for those.")
 	}
 	return d
+}
+
+// caveat goes on a run's charts, which travel without their page.
+func caveat(s *metrics.Summary) (text string) {
+	if s.Simulated {
+		text += " (simulated)"
+	}
+	if !s.Valid {
+		text += " (invalid run)"
+	}
+	return text
 }
 
 // part adds a section, unless it is empty.
@@ -109,7 +123,7 @@ func percentileCharts(runs []*metrics.Summary, names []string) (d document) {
 			if s.Detail != nil {
 				points = [...][][2]float64{s.Detail.TTFT, s.Detail.TPOT, s.Detail.ITL, s.Detail.E2E}[i]
 			}
-			c.series = append(c.series, series{name: names[r], points: points})
+			c.series = append(c.series, series{name: names[r] + caveat(s), points: points})
 			if len(runs) == 1 {
 				c.note = fmt.Sprintf("%s; the largest is %s.", plural(dist.Count, "sample"), quantity(dist.Max, metrics.Milliseconds))
 			}

@@ -23,12 +23,13 @@ const (
 	svgWidth, svgMargin = 720.0, 20.0
 	plotLeft, plotRight = 72.0, svgWidth - 32
 	plotHeight          = 260.0
+	middle              = `text-anchor="middle"`
 	// letterWidth is a generous mean for 12px text, whose font the viewer chooses.
 	letterWidth = 6.8
 	// A file brings its own background, since a site's theme need not be the browser's.
 	svgStyle = `text{font:12px system-ui,-apple-system,"Segoe UI",Helvetica,Arial,sans-serif;fill:#59636e}` +
-		`.title{font-size:15px;font-weight:600;fill:#1f2328}.card{fill:#fff;stroke:#d8dee4}.grid{stroke:#e6eaef}` +
-		`@media(prefers-color-scheme:dark){text{fill:#9aa4b0}.title{fill:#e6edf3}.card{fill:#151b23;stroke:#30363d}.grid{stroke:#29303a}}`
+		`.title{font-size:15px;font-weight:600}.title,.name{fill:#1f2328}.card{fill:#fff;stroke:#d8dee4}.grid{stroke:#e6eaef}` +
+		`@media(prefers-color-scheme:dark){text{fill:#9aa4b0}.title,.name{fill:#e6edf3}.card{fill:#151b23;stroke:#30363d}.grid{stroke:#29303a}}`
 )
 
 // markup makes s inert in HTML and XML, as text or in a quoted attribute.
@@ -104,13 +105,18 @@ func (c *chart) svg() []byte {
 		d.top += 18
 		d.text(svgMargin, d.top, "", row)
 	}
-	d.drawLegend()
-	d.top += 20
-	d.drawAxes()
-	for i := range c.series {
-		d.drawSeries(i)
+	if bars := c.bars(); bars != nil {
+		d.drawBars(bars)
+	} else {
+		d.drawLegend()
+		d.top += 20
+		d.drawAxes()
+		for _, s := range c.series {
+			d.drawSeries(s)
+		}
+		d.top += plotHeight
 	}
-	height := d.top + plotHeight + 54
+	height := d.top + 54
 	return fmt.Appendf(nil, `<svg xmlns="http://www.w3.org/2000/svg" width="%[1]g" height="%[2]g" viewBox="0 0 %[1]g %[2]g" role="img">
 <title>%s</title>
 <style>%s</style>
@@ -148,7 +154,6 @@ func (d *drawing) drawLegend() {
 }
 
 func (d *drawing) drawAxes() {
-	const middle = `text-anchor="middle"`
 	for _, t := range d.up.Ticks {
 		fmt.Fprintf(d, `<path class="grid" d="M%g %.1fH%g"/>`, plotLeft, d.down(t.At), plotRight)
 		d.text(plotLeft-8, d.down(t.At)+4, `text-anchor="end"`, shorten(t.Text, 7))
@@ -166,8 +171,7 @@ func (d *drawing) drawAxes() {
 	d.text(-d.top-plotHeight/2, svgMargin+6, middle+` transform="rotate(-90)"`, d.up.Label)
 }
 
-func (d *drawing) drawSeries(index int) {
-	s := d.series[index]
+func (d *drawing) drawSeries(s series) {
 	// Dots are strokes of no length, which take a third of the bytes of circles.
 	var strokes, spots strings.Builder
 	pen := 'M'
@@ -177,12 +181,7 @@ func (d *drawing) drawSeries(index int) {
 			continue
 		}
 		x, y := d.left(d.x.position(p[0])), d.down(d.y.position(p[1]))
-		switch s.mark {
-		case bars:
-			offset, width := d.bar(index)
-			fmt.Fprintf(&strokes, "M%.1f %.1fV%.1fh%.1fV%.1fz", x+offset, y, d.down(d.floor(d.up)), width, y)
-			continue
-		case line, dashes:
+		if s.mark != dots {
 			fmt.Fprintf(&strokes, "%c%.1f %.1f", pen, x, y)
 			pen = 'L'
 		}
@@ -190,16 +189,17 @@ func (d *drawing) drawSeries(index int) {
 			fmt.Fprintf(&spots, "M%.1f %.1fh0", x, y)
 		}
 	}
-	ink := colour(slices.Index(d.legend(), s.name))
 	path := func(data, attributes string) {
 		if data != "" {
 			fmt.Fprintf(d, `<path %s d="%s"/>`+"\n", attributes, data)
 		}
 	}
-	stroke := `fill="none" stroke="` + ink + `" stroke-linecap="round" stroke-linejoin="round" `
-	path(strokes.String(), map[mark]string{
-		line: stroke + `stroke-width="2"`, dashes: stroke + `stroke-width="2" stroke-dasharray="5 5"`, bars: `fill="` + ink + `"`,
-	}[s.mark])
+	stroke := `fill="none" stroke="` + d.colourOf(s) + `" stroke-linecap="round" stroke-linejoin="round" `
+	if s.mark == dashes {
+		path(strokes.String(), stroke+`stroke-width="2" stroke-dasharray="5 5"`)
+	} else {
+		path(strokes.String(), stroke+`stroke-width="2"`)
+	}
 	if s.mark == dots && len(s.points) >= crowd {
 		path(spots.String(), stroke+`stroke-width="4" opacity=".6"`)
 	} else {
@@ -207,28 +207,28 @@ func (d *drawing) drawSeries(index int) {
 	}
 }
 
-// floor is the position that bars stand on.
-func (c *chart) floor(up scale) float64 {
-	if c.y.log {
-		return up.Min
+func (d *drawing) drawBars(bars []bar) {
+	const rowHeight = 42
+	left := func(position float64) float64 {
+		return svgMargin + (plotRight-svgMargin)*(position-d.up.Min)/(d.up.Max-d.up.Min)
 	}
-	return 0
-}
-
-// bar places a series' bars beside those of the others.
-func (d *drawing) bar(index int) (offset, width float64) {
-	var before, all, most float64
-	for i, s := range d.series {
-		if s.mark != bars {
-			continue
-		}
-		if i < index {
-			before++
-		}
-		all, most = all+1, max(most, float64(len(s.points)), float64(len(d.x.ticks)))
+	floor := left(0)
+	if d.y.log {
+		floor = svgMargin
 	}
-	width = min(56, 0.7*(plotRight-plotLeft)/most/all)
-	return (before - all/2) * width, width * 0.92
+	d.top += 14
+	height := float64(rowHeight*len(bars) + 8)
+	for _, t := range d.up.Ticks {
+		fmt.Fprintf(d, `<path class="grid" d="M%.1f %gv%g"/>`, left(t.At), d.top, height)
+		d.text(left(t.At), d.top+height+18, middle, t.Text)
+	}
+	d.text(svgWidth/2, d.top+height+40, middle, d.up.Label)
+	for i, b := range bars {
+		y := d.top + float64(rowHeight*i)
+		d.text(svgMargin+4, y+18, `class="name"`, b.Value+" · "+shorten(b.Name, 85))
+		fmt.Fprintf(d, `<path fill="%s" d="M%.1f %gH%.1fv14H%.1[2]fz"/>`+"\n", b.Colour, floor, y+24, left(b.At))
+	}
+	d.top += height
 }
 
 // shorten cuts out the middle, since names tend to differ at their ends.

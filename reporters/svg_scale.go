@@ -2,6 +2,7 @@ package reporters
 
 import (
 	"math"
+	"slices"
 	"strconv"
 
 	"github.com/tmbench/tmbench/metrics"
@@ -41,6 +42,8 @@ func (a axis) text(v float64) string {
 		return "min"
 	case a.percentile:
 		return "p" + strconv.FormatFloat(v, 'f', -1, 64)
+	case v >= 99.95 && v < 100: // a percentage must not round to all
+		return strconv.FormatFloat(min(v, 99.99), 'f', 2, 64)
 	}
 	return quantity(v, metrics.Count)
 }
@@ -54,7 +57,12 @@ func (c *chart) scales() (x, y scale) {
 			}
 		}
 	}
-	return c.x.fit(least[0], most[0]), c.y.fit(least[1], most[1])
+	x, y = c.x.fit(least[0], most[0]), c.y.fit(least[1], most[1])
+	// An x axis that has an end of its own, as a run's clock does, stops there.
+	if end := c.x.position(max(most[0], c.x.upTo)); c.x.upTo > 0 && end > x.Min {
+		x.Max, x.Ticks = end, slices.DeleteFunc(x.Ticks, func(t tick) bool { return t.At > end })
+	}
+	return x, y
 }
 
 func (a axis) fit(least, most float64) scale {

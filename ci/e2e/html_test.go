@@ -57,7 +57,9 @@ func TestHTMLInChromium(t *testing.T) {
 			b.checkCharts(page.charts)
 			b.screenshot(page.name + "-light")
 			light := b.eval(`getComputedStyle(document.body).backgroundColor`)
-			b.checkTooltips()
+			if page.name != "hostile-comparison" { // whose bars carry their values
+				b.checkTooltips()
+			}
 			if strings.HasPrefix(page.name, "hostile") {
 				b.expect("the label is shown as text", fmt.Sprintf(`document.querySelector("main").innerText.includes(%q)`, hostileText))
 			}
@@ -107,7 +109,7 @@ func (b *browser) checkCharts(least float64) {
 	b.expect("each chart has ticks and a mark for each series", `[...document.querySelectorAll("figure")].find((f) => {
 		const plot = JSON.parse(f.querySelector("script").textContent), marks = [...f.querySelectorAll(".plot path")];
 		const drawn = (s) => marks.some((m) => [m.getAttribute("stroke"), m.getAttribute("fill")].includes(s.colour) && m.getBoundingClientRect().width > 0);
-		return !plot.series.every(drawn) || ![...f.querySelectorAll(".plot text")].some((t) => t.textContent == plot.y.ticks[1].text);
+		return !(plot.series ?? plot.bars.filter((b) => b.at > 0)).every(drawn) || ![...f.querySelectorAll(".plot text")].some((t) => t.textContent == plot.y.ticks[1].text);
 	})?.querySelector("h3").textContent ?? true`)
 	b.expect("each chart's file is SVG", `[...document.querySelectorAll("figure a")].every((a) => {
 		const text = atob(a.href.split(",")[1]).replace(/<style>.*<\/style>/, ""); // which the page's policy would complain of

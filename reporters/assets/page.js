@@ -32,8 +32,8 @@ function series(s, index) {
   const stroked = s.mark === "line" || s.mark === "dashes";
   const size = s.crowd ? 4 : 7;
   return {
-    id: String(index), type: stroked ? "line" : s.mark === "bars" ? "bar" : "scatter",
-    color: s.colour, symbol: "circle", symbolSize: size, showAllSymbol: true, barMaxWidth: 56, clip: false,
+    id: String(index), type: stroked ? "line" : "scatter",
+    color: s.colour, symbol: "circle", symbolSize: size, showAllSymbol: true, clip: false,
     itemStyle: { opacity: s.crowd ? 0.55 : 1 },
     lineStyle: { width: 2, type: s.mark === "dashes" ? "dashed" : "solid" },
     emphasis: { disabled: s.crowd },
@@ -58,14 +58,27 @@ function tooltip(plot, hovered) {
   return box;
 }
 
-function draw(figure) {
-  const plot = JSON.parse(figure.querySelector("script").textContent);
-  const area = figure.querySelector(".plot");
-  const chart = echarts.init(area, null, { renderer: "svg" });
-  const hidden = new Set();
-  const paint = () => chart.setOption({
-    animation: false,
-    textStyle: { fontFamily: getComputedStyle(document.body).fontFamily },
+// bars puts each value and name above its bar. The value is first, so it is never cut off.
+function bars(plot, width) {
+  const letters = Math.floor(width / 7.5) - 10;
+  const shorten = (name) => (name.length <= letters ? name : [...name].slice(0, letters / 2).join("") + "…" + [...name].slice(-letters / 2).join(""));
+  return {
+    grid: { left: 8, right: 22, top: 10, bottom: 46 },
+    xAxis: axis(plot.y, 28),
+    yAxis: { type: "category", inverse: true, show: false, data: plot.bars.map((_, i) => i) },
+    series: [{
+      type: "bar", barWidth: 14, silent: true,
+      data: plot.bars.map((b) => ({ value: b.at, itemStyle: { color: b.colour } })),
+      label: {
+        show: true, position: [2, -17], color: theme("text"),
+        formatter: ({ dataIndex }) => plot.bars[dataIndex].value + " · " + shorten(plot.bars[dataIndex].name),
+      },
+    }],
+  };
+}
+
+function curves(plot, hidden) {
+  return {
     grid: { left: 58, right: 22, top: 12, bottom: 46 },
     xAxis: axis(plot.x, 28, 110),
     yAxis: axis(plot.y, 44, 48),
@@ -75,9 +88,25 @@ function draw(figure) {
       backgroundColor: theme("card"), borderColor: theme("border"), textStyle: { color: theme("text"), fontSize: 12 },
     },
     series: plot.series.map(series).filter((_, i) => !hidden.has(plot.series[i].name)),
+  };
+}
+
+function draw(figure) {
+  const plot = JSON.parse(figure.querySelector("script").textContent);
+  const area = figure.querySelector(".plot"), legend = figure.querySelector(".legend");
+  if (plot.bars) {
+    area.style.height = 56 + 44 * plot.bars.length + "px";
+    legend.style.minHeight = "12px";
+  }
+  const chart = echarts.init(area, null, { renderer: "svg" });
+  const hidden = new Set();
+  const paint = () => chart.setOption({
+    animation: false,
+    textStyle: { fontFamily: getComputedStyle(document.body).fontFamily },
+    ...(plot.bars ? bars(plot, area.clientWidth) : curves(plot, hidden)),
   }, { notMerge: true });
 
-  for (const [name, colour] of new Map(plot.series.map((s) => [s.name, s.colour]))) {
+  for (const [name, colour] of new Map(plot.series?.map((s) => [s.name, s.colour]))) {
     if (!name) continue;
     const button = element("button", name, colour);
     button.setAttribute("aria-pressed", true);
@@ -86,11 +115,15 @@ function draw(figure) {
       button.setAttribute("aria-pressed", !hidden.has(name));
       paint();
     });
-    figure.querySelector(".legend").append(button);
+    legend.append(button);
   }
   paint();
   matchMedia("(prefers-color-scheme: dark)").addEventListener("change", paint);
-  new ResizeObserver(() => chart.resize()).observe(area);
+  new ResizeObserver(() => {
+    if (area.clientWidth === chart.getWidth()) return;
+    chart.resize();
+    paint();
+  }).observe(area);
 }
 
 document.querySelectorAll("figure").forEach(draw);
