@@ -180,6 +180,8 @@ func (x *exchange) readStream(body io.Reader, conn *wire.Conn, dog *watchdog) er
 			return nil
 		case err != nil:
 			return err
+		case x.reply.Done() && x.target.hangsUp:
+			return nil // there is no connection to save by waiting
 		case x.reply.Done():
 			dog.linger(drainLimit)
 		case x.reply.Finished():

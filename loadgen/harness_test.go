@@ -193,10 +193,10 @@ func (r result) warnings(code string) string {
 	return strings.Join(messages, "\n")
 }
 
-// codes leaves out connect_time, which depends on the machine.
+// codes leaves out the warnings that come of the machine, or of a fake with no pauses.
 func (r result) codes() (codes []string) {
 	for _, w := range r.Warnings {
-		if w.Code != "connect_time" {
+		if w.Code != "connect_time" && w.Code != "bunched" {
 			codes = append(codes, w.Code)
 		}
 	}

@@ -96,7 +96,9 @@ func (c *Client) Run(ctx context.Context, job Job, dir string, observe func(Phas
 	end := metrics.End{PeakInFlight: p.scheduler.peak, Client: stopWatch()}
 	end.Client.KernelTimes = c.kernelTimes.Load()
 	if p.scheduler.kind == closedLoop {
-		end.Concurrency = job.Load.slots()
+		end.Concurrency, end.Occupancy = job.Load.slots(), p.scheduler.held.occupancy()
+	} else {
+		end.Arrivals = new(max(0, p.scheduler.held.lastArrival.Sub(recorder.Started()).Seconds()))
 	}
 	if stopped != nil {
 		end.Stopped = stopped.Error()

@@ -63,6 +63,7 @@ type scheduler struct {
 	inFlight, peak int
 	seq            int64
 	stopping       bool
+	held           held
 }
 
 // run returns when every request has ended. Ending stop keeps more from leaving.
@@ -81,6 +82,7 @@ func (s *scheduler) run(stop context.Context, seed uint64) {
 		} else {
 			s.admit(now)
 		}
+		s.held.set(now, s.inFlight, len(s.free))
 		s.live.SetLoad(s.inFlight, len(s.waiting))
 		if s.busy == 0 && len(s.waiting) == 0 && (s.stopping || s.budget == 0 && (s.open == 0 || s.kind == requestRate)) {
 			return
@@ -161,6 +163,7 @@ func (s *scheduler) claim(t *ticket) bool {
 
 func (s *scheduler) dispatch(t ticket, due time.Time, wait time.Duration) {
 	r := request{session: t.session, seq: s.seq, stage: s.stageAt(due.Add(-wait)), due: due, wait: wait}
+	s.held.sent(due.Add(-wait))
 	s.seq++
 	s.busy++
 	s.inFlight++

@@ -128,10 +128,9 @@ func TestArrivalsThatWaitPastTheTimeoutAreDropped(t *testing.T) {
 	bubble(t, "", func(t *testing.T) {
 		r := inMemory(t, &fake{ttft: 300 * ms})
 		r.Timeout = 500 * ms
-		// The second waits 300 ms and runs out of time; the rest have then waited 500.
+		// The second waits 300 ms, and then has its whole time; the rest have waited 600.
 		s := r.run(singles(Load{Rate: 1, Burst: 5, Concurrency: 1, Requests: 5}))
-		equal(t, "requests", s.Requests, metrics.Requests{Total: 5, OK: 1, Failed: 1, Dropped: 3})
-		equal(t, "errors", s.Errors, map[string]int64{"timeout": 1})
+		equal(t, "requests", s.Requests, metrics.Requests{Total: 5, OK: 2, Dropped: 3})
 		says(t, strings.Join(s.InvalidReasons, "\n"), "3 arrivals were dropped")
 	})
 }
@@ -202,4 +201,14 @@ func TestWarmupHoldsTheFirstLevel(t *testing.T) {
 		equal(t, "warm-up requests", len(f.seen("warm-up")), 15)
 		equal(t, "requests", s.Requests, allOK(25))
 	})
+}
+
+func TestIdleSlotsAreWarnedOf(t *testing.T) {
+	for pause, held := range map[string]bool{"0s": true, "2s": false} {
+		bubble(t, pause, func(t *testing.T) {
+			job := chats(5, Load{Concurrency: 4, Duration: 6 * time.Second})
+			job.Workload.ThinkTime = must(workloads.ParsePause(pause))
+			equal(t, "held", inMemory(t, &fake{ttft: 100 * ms}).run(job).HeldLoad(), held)
+		})
+	}
 }

@@ -93,7 +93,7 @@ func (s *sender) send(r request, events chan<- event) {
 	}
 	url := s.url(r.index, r.turn)
 	x := &exchange{
-		target: s.targets[url], body: r.body, cancelAfter: s.cancelAfter(r), timeout: s.endpoint.Timeout - r.wait,
+		target: s.targets[url], body: r.body, cancelAfter: s.cancelAfter(r), timeout: s.endpoint.Timeout,
 		gaps: make([]time.Duration, 0, min(r.next.OutputTokens, 1024)),
 	}
 	if r.body = nil; s.endpoint.SessionHeader != "" {
@@ -166,6 +166,9 @@ func (s *sender) addTimes(r *metrics.Record, x *exchange) {
 	r.TTFT, r.E2E = r.Wait+x.first.Sub(x.sent), r.Wait+x.last.Sub(x.sent)
 	if r.Gaps = x.gaps; len(x.gaps) > 0 {
 		r.MinGap, r.MaxGap = slices.Min(x.gaps), slices.Max(x.gaps)
+	}
+	for r.Bunched < len(x.gaps) && x.gaps[r.Bunched] == 0 {
+		r.Bunched++
 	}
 	at := x.first.Sub(s.start)
 	r.FirstSecond = int(at / time.Second)

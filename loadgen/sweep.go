@@ -38,32 +38,48 @@ func (s Sweep) At(job Job, level float64) Job {
 	return job
 }
 
-// Run calls measure for each step, with a salt of its own so that it starts cold.
-// Steps count from 1. After an error it returns the steps so far beside it.
-func (s Sweep) Run(job Job, measure func(job Job, step int, level float64) (*metrics.Summary, error)) (*metrics.Sweep, error) {
+// Run calls measure for each step, with a salt of its own so that it starts cold,
+// and then save with the sweep so far. Steps count from 1. After an error it
+// returns the steps so far beside it.
+func (s Sweep) Run(job Job, measure func(job Job, step int, level float64) (*metrics.Summary, error), save func(*metrics.Sweep) error) (*metrics.Sweep, error) {
 	result := metrics.NewSweep(job.Label, s.Axis)
 	levels := slices.Compact(slices.Sorted(slices.Values(s.Levels)))
-	listed := len(levels)
+	listed, steps := len(levels), 0
+	step := func(level float64) (*metrics.Summary, error) {
+		steps++
+		at := s.At(job, level)
+		at.Workload.Salt += "-s" + strconv.Itoa(steps)
+		return measure(at, steps, level)
+	}
 	for i := 0; i < len(levels); i++ {
-		step := s.At(job, levels[i])
-		step.Workload.Salt += "-s" + strconv.Itoa(i+1)
-		summary, err := measure(step, i+1, levels[i])
+		summary, err := step(levels[i])
+		// One hiccup of the client's should not bound the search.
+		if err == nil && len(job.SLO) > 0 && !summary.Valid && summary.Requests.OK > 0 {
+			summary, err = step(levels[i])
+		}
 		if summary != nil {
 			result.Steps = append(result.Steps, summary)
 			slices.SortFunc(result.Steps, func(a, b *metrics.Summary) int { return cmp.Compare(result.Level(a), result.Level(b)) })
 		}
-		var ceiling float64
 		if len(job.SLO) > 0 {
+			var ceiling float64
 			result.Search, ceiling = s.judge(result, job.SLO)
+			if i == len(levels)-1 && len(levels) < listed+maxSearchSteps {
+				if next := s.next(result.Search, ceiling, levels[0]); next > 0 && !slices.Contains(levels, next) {
+					levels = append(levels, next)
+				}
+			}
+		}
+		if result.Stopped = ""; err != nil {
+			result.Stopped = err.Error()
+		} else if i < len(levels)-1 {
+			result.Stopped = "it was killed, or is still going"
+		}
+		if len(result.Steps) > 0 {
+			err = cmp.Or(err, save(result))
 		}
 		if err != nil {
-			result.Stopped = err.Error()
 			return result, err
-		}
-		if result.Search != nil && i == len(levels)-1 && len(levels) < listed+maxSearchSteps {
-			if next := s.next(result.Search.Highest, ceiling, levels[0]); next > 0 && !slices.Contains(levels, next) {
-				levels = append(levels, next)
-			}
 		}
 	}
 	return result, nil
@@ -71,17 +87,19 @@ func (s Sweep) Run(job Job, measure func(job Job, step int, level float64) (*met
 
 // judge also returns the lowest load above the answer that has been tried, or 0.
 // An invalid step neither meets the SLO nor misses it, since it may describe the
-// client; but a step in which every request failed has missed it.
+// client; but a step in which every request failed has missed it. A step that did
+// not hold its load can miss the SLO, and cannot show that the load meets it.
 func (s Sweep) judge(result *metrics.Sweep, slo []string) (search *metrics.Search, ceiling float64) {
 	search = &metrics.Search{SLO: slo, Target: s.Target}
 	for _, step := range result.Steps {
 		level := result.Level(step)
-		if step.Valid && step.Goodput != nil && step.Goodput.Share >= s.Target {
+		met := step.Goodput != nil && step.Goodput.Share >= s.Target
+		if met && step.Valid && step.HeldLoad() {
 			search.Highest, search.Goodput, ceiling = &level, step.Goodput, 0
 			continue
 		}
 		ceiling = cmp.Or(ceiling, level)
-		if step.Valid || step.Requests.OK == 0 && step.Requests.Failed > 0 {
+		if step.Valid && !met || step.Requests.OK == 0 && step.Requests.Failed > 0 {
 			search.Missed = &level
 			break
 		}
@@ -91,8 +109,8 @@ func (s Sweep) judge(result *metrics.Sweep, slo []string) (search *metrics.Searc
 
 // next returns the load to try, or 0: double until a miss, halve until a pass,
 // and then bisect.
-func (s Sweep) next(met *float64, ceiling, first float64) float64 {
-	var level float64
+func (s Sweep) next(search *metrics.Search, ceiling, first float64) float64 {
+	met, level := search.Highest, 0.0
 	switch {
 	case met == nil && ceiling > first/8: // an SLO that an eighth of the load misses is not about load
 		level = ceiling / 2

@@ -23,7 +23,8 @@ func TestSweepSearch(t *testing.T) {
 		{"goes below the list", Sweep{Axis: "session_rate", Levels: []float64{8}, Most: 8}, server{2, 99}, []float64{8, 4, 2, 3, 2.5, 2.25, 2.12}, 2, 2.12},
 		{"nothing meets it", Sweep{Axis: "rate", Levels: []float64{8}, Most: 8}, server{0, 99}, []float64{8, 4, 2, 1}, 0, 1},
 		{"nor at one in flight", Sweep{Axis: "concurrency", Levels: []float64{1}, Most: 8}, server{0, 99}, []float64{1}, 0, 1},
-		{"an invalid step is no miss", Sweep{Axis: "concurrency", Levels: []float64{2}, Most: 64}, server{50, 6}, []float64{2, 4, 8, 6, 5}, 5, 0},
+		{"an invalid step is no miss", Sweep{Axis: "concurrency", Levels: []float64{2}, Most: 64}, server{50, 6}, []float64{2, 4, 8, 8, 6, 6, 5}, 5, 0},
+		{"a load that was not held", Sweep{Axis: "concurrency", Levels: []float64{2}, Most: 64}, server{50, 99}, []float64{2, 4, 8, 6, 5}, 5, 0},
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			test.sweep.Target, test.sweep.Precision = 0.99, 0.1
@@ -38,8 +39,11 @@ func TestSweepSearch(t *testing.T) {
 				if job.Load.describe(s.Settings); level <= test.server.capacity {
 					s.Goodput.Share = 0.99
 				}
+				if test.name == "a load that was not held" && level > 5 {
+					s.Warnings = []metrics.Warning{{Code: "concurrency_not_reached"}}
+				}
 				return s, nil
-			}))
+			}, func(*metrics.Sweep) error { return nil }))
 			orZero := func(v *float64) float64 {
 				if v == nil {
 					return 0
@@ -55,12 +59,17 @@ func TestSweepSearch(t *testing.T) {
 
 func TestAStoppedSweepKeepsItsSteps(t *testing.T) {
 	gone := errors.New("gone")
+	var saved []string
 	result, err := Sweep{Axis: "rate", Levels: []float64{1, 2, 3}}.Run(Job{}, func(_ Job, step int, _ float64) (*metrics.Summary, error) {
 		if step == 2 {
 			return nil, gone
 		}
 		return new(metrics.Summary), nil
+	}, func(s *metrics.Sweep) error {
+		saved = append(saved, s.Stopped)
+		return nil
 	})
+	equal(t, "what was saved", saved, []string{"it was killed, or is still going", "gone"})
 	if !errors.Is(err, gone) || len(result.Steps) != 1 || result.Stopped != "gone" || result.Search != nil {
 		t.Errorf("%+v, %v", result, err)
 	}

@@ -33,7 +33,7 @@ type target struct {
 	api    string
 	route  *url.URL
 	header http.Header
-	// hangsUp is set for a server that closes a connection after a stream.
+	// hangsUp is set for a server whose connections do not outlive a stream.
 	hangsUp bool
 	pool    *wire.Pool
 	// answered is when the first reply to a probe began.

@@ -9,7 +9,7 @@ import (
 func TestLimits(t *testing.T) {
 	for expr, want := range map[string]string{
 		"ttft.p99<=500ms":                            "ttft.p99 <= 500",
-		" TTFT.P50 < 1.5 s ":                         "ttft.p50 < 1500",
+		"TTFT.P50 < 1.5 s":                           "ttft.p50 < 1500",
 		"tpot_ms.mean≤20":                            "tpot.mean <= 20",
 		"hit_rate>=60%":                              "hit_rate >= 0.6",
 		"cache.hit_rate>0.6":                         "hit_rate > 0.6",

@@ -56,6 +56,8 @@ type Record struct {
 	ChunksEachSecond []int         `json:"chunks_each_second,omitzero"`
 	MinGap           time.Duration `json:"min_gap_ns,omitzero"`
 	MaxGap           time.Duration `json:"max_gap_ns,omitzero"`
+	// Bunched counts the chunks that have the first one's arrival time.
+	Bunched int `json:"bunched,omitzero"`
 	// Gaps are the times between chunks. They are stored in histograms.hlog only.
 	Gaps []time.Duration `json:"-"`
 

@@ -82,6 +82,8 @@ func (s *recordScanner) field(key []byte, r *Record) {
 		r.MinGap = time.Duration(s.int64())
 	case "max_gap_ns":
 		r.MaxGap = time.Duration(s.int64())
+	case "bunched":
+		r.Bunched = s.int()
 	case "input_tokens":
 		r.Input = s.int()
 	case "output_tokens":

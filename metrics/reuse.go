@@ -1,17 +1,29 @@
 package metrics
 
-import "container/heap"
+import (
+	"cmp"
+	"container/heap"
+	"math"
+)
 
 // reuse works out what an unlimited cache would have served, from records in the
 // order in which they were sent. It keeps each shared segment and, of a session's
 // own segments, only the latest prompt and reply, until the session ends.
 type reuse struct {
 	shared   map[uint64]struct{}
-	sessions map[int][][2]int64
+	sessions map[int]history
+}
+
+// A history is a session's latest request.
+type history struct {
+	segments [][2]int64 // its own, and then its reply
+	input    int64
+	// scale is the server's tokens for each planned one, in the first prompt.
+	scale float64
 }
 
 func newReuse() *reuse {
-	return &reuse{shared: map[uint64]struct{}{}, sessions: map[int][][2]int64{}}
+	return &reuse{shared: map[uint64]struct{}{}, sessions: map[int]history{}}
 }
 
 // ideal returns how many of r's input tokens had been sent before.
@@ -32,21 +44,32 @@ func (u *reuse) ideal(r *Record) int64 {
 			u.shared[chain] = struct{}{}
 		}
 	}
-	own, before := r.Segments[shared:], u.sessions[r.Session]
-	for i := 0; unbroken && i < min(len(own), len(before)) && own[i][0] == before[i][0]; i++ {
-		seen += own[i][1]
+	own, before, matched := r.Segments[shared:], u.sessions[r.Session], 0
+	for ; unbroken && matched < min(len(own), len(before.segments)) && own[matched][0] == before.segments[matched][0]; matched++ {
+		seen += own[matched][1]
 	}
+
+	// A reply may count differently when it comes back, so a prompt that extends
+	// the last one starts from that one's true count.
+	input, planned := int64(r.Input), max(1, r.planned())
+	ideal := (seen*input + planned/2) / planned
+	switch unmatched := len(before.segments) - matched; {
+	case before.input == 0 || matched == 0:
+	case unmatched == 0:
+		ideal = min(input, max(before.input, input-int64(math.Round(float64(planned-seen)*before.scale))))
+	case unmatched == 1:
+		ideal = min(input, before.input)
+	}
+
 	if r.Last || !computed {
 		delete(u.sessions, r.Session)
 	} else {
-		u.sessions[r.Session] = append(append(before[:0], own...), [2]int64{r.ReplyID})
+		u.sessions[r.Session] = history{
+			segments: append(append(before.segments[:0], own...), [2]int64{r.ReplyID}),
+			input:    input, scale: cmp.Or(before.scale, float64(input)/float64(planned)),
+		}
 	}
-
-	var scaled int64
-	if planned := r.planned(); planned > 0 {
-		scaled = (seen*int64(r.Input) + planned/2) / planned
-	}
-	return max(scaled, int64(r.cached()))
+	return max(ideal, int64(r.cached()))
 }
 
 func link(chain uint64, id int64) uint64 {

@@ -72,8 +72,13 @@ type End struct {
 	Stopped      string `json:"stopped,omitzero"`
 	PeakInFlight int    `json:"peak_in_flight"`
 	// Concurrency is what a closed loop should have reached.
-	Concurrency int        `json:"concurrency,omitzero"`
-	Client      ClientLoad `json:"client"`
+	Concurrency int `json:"concurrency,omitzero"`
+	// Occupancy is the share of a closed loop's slots that were in use, on
+	// average, until its last request left.
+	Occupancy *float64 `json:"occupancy,omitempty"`
+	// Arrivals is the seconds from an open loop's start to its last arrival.
+	Arrivals *float64   `json:"arrivals_s,omitempty"`
+	Client   ClientLoad `json:"client"`
 }
 
 // ClientLoad is the client's watch on itself.

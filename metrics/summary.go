@@ -25,7 +25,8 @@ type Summary struct {
 
 	Valid          bool     `json:"valid"`
 	InvalidReasons []string `json:"invalid_reasons"`
-	// Duration is the seconds from the first measured send to the last measured token.
+	// Duration is the seconds from the first measured send to the last token, or to
+	// the last send if that is later.
 	Duration float64    `json:"duration_s"`
 	Goodput  *Goodput   `json:"goodput"`
 	Trials   []*Summary `json:"trials"`

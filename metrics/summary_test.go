@@ -50,6 +50,33 @@ func TestThroughputCountsWholeSecondsIdleOnesIncluded(t *testing.T) {
 	})
 }
 
+func TestTimeInWhichAllFailedCounts(t *testing.T) {
+	s := summaryOf(t, reply(0, 100*ms, 200*ms), failure("timeout").with(func(r *Record) { r.Sent = 4e6 }))
+	expect(t, s, map[string]float64{"duration": 4, "output_tokens_per_s": 0.5, "output_tokens_each_second.count": 4, "output_tokens_each_second.p5": 0})
+}
+
+func TestALoadThatWasNotHeld(t *testing.T) {
+	for name, c := range map[string]struct {
+		end        End
+		apart, e2e time.Duration // e2e grows by this much with each request
+		held       bool
+	}{
+		"busy slots":      {End{Occupancy: new(0.9)}, 0, ms, true},
+		"idle slots":      {End{Occupancy: new(0.2)}, 0, ms, false},
+		"a steady rate":   {End{Arrivals: new(0.9)}, 100 * ms, ms, true},
+		"a growing queue": {End{Arrivals: new(0.9)}, 100 * ms, 100 * ms, false},
+		"one short burst": {End{Arrivals: new(0.009)}, ms, 0, false},
+	} {
+		var records []*Record
+		for i := range time.Duration(10) {
+			records = append(records, reply(i*c.apart, 50*ms+i*c.e2e))
+		}
+		if s := summarize(t, store(t, RunInfo{}, c.end, records...)); s.HeldLoad() != c.held {
+			t.Errorf("%s: %v", name, s.Warnings)
+		}
+	}
+}
+
 func TestHitRateNeedsEvidence(t *testing.T) {
 	silent := summaryOf(t, reply(0, ms), reply(0, ms))
 	expect(t, silent, map[string]float64{"hit_rate": unknown, "request_hit_rate": unknown, "hit_rate.p50": unknown, "tokens.cached": unknown})
@@ -105,14 +132,16 @@ func TestInvalidRuns(t *testing.T) {
 
 func TestWarnings(t *testing.T) {
 	for code, change := range map[string]func(*Record){
-		"":                  func(*Record) {},
-		"short_replies":     func(r *Record) { r.Asked = 1000 },
-		"cap_ignored":       func(r *Record) { r.Output = 50 },
-		"prompt_length":     func(r *Record) { r.Input = 97 },
-		"cached_over_input": cachedTokens(101),
-		"connect_time":      func(r *Record) { r.Connect = 30 * ms },
-		"hidden_reasoning":  func(r *Record) { r.Hidden = 1 },
-		"not_streamed":      func(r *Record) { r.Chunks, r.Gaps = 1, nil },
+		"":                   func(*Record) {},
+		"short_replies":      func(r *Record) { r.Asked = 1000 },
+		"cap_ignored":        func(r *Record) { r.Output = 50 },
+		"prompt_length":      func(r *Record) { r.Input = 97 },
+		"cached_over_input":  cachedTokens(101),
+		"connect_time":       func(r *Record) { r.Connect = 30 * ms },
+		"bunched":            func(r *Record) { r.Bunched = 1 },
+		"usage_below_chunks": func(r *Record) { r.Output, r.Asked, r.Chunks, r.Gaps = 1, 1, 3, []time.Duration{5 * ms, 5 * ms} },
+		"hidden_reasoning":   func(r *Record) { r.Hidden = 1 },
+		"not_streamed":       func(r *Record) { r.Chunks, r.Gaps = 1, nil },
 	} {
 		if got := codes(summaryOf(t, reply(0, 100*ms, 110*ms).with(cachedTokens(0)).with(change))); strings.Join(got, " ") != code {
 			t.Errorf("got %v, want %q", got, code)

@@ -46,11 +46,14 @@ type tally struct {
 
 	itl, e2e, connect, lag, hitRate, speed, seconds histogram
 	duration                                        float64
+	runs                                            int
 
 	// These and info are of the current run.
-	firstSend, lastToken int64
-	eachSecond           []float64
-	reuse                *reuse
+	// The run ends with its last token, or its last send if that is later: time
+	// for which a server only failed is still time.
+	firstSend, end int64
+	eachSecond     []float64
+	reuse          *reuse
 
 	allInput, output, requestsHit int64
 	ideal, allIdeal               int64
@@ -84,15 +87,16 @@ func newTally(info *RunInfo) (*tally, error) {
 
 func (t *tally) beginRun(info *RunInfo) {
 	t.info, t.evidence = info, t.evidence || info.Endpoint.ReportsCached
-	t.firstSend, t.lastToken, t.eachSecond, t.reuse = math.MaxInt64, 0, nil, newReuse()
+	t.runs++
+	t.firstSend, t.end, t.eachSecond, t.reuse = math.MaxInt64, 0, nil, newReuse()
 	t.detailer.beginRun()
 }
 
 func (t *tally) endRun() {
-	if t.lastToken == 0 {
+	if t.end == 0 {
 		return
 	}
-	t.duration += float64(t.lastToken-t.firstSend) / 1e6
+	t.duration += float64(t.end-t.firstSend) / 1e6
 	first, seconds := t.wholeSeconds()
 	for i, tokens := range seconds {
 		t.seconds.add(tokens)
@@ -121,7 +125,7 @@ func (t *tally) add(r *Record) {
 		t.detailer.add(r, sent, 0)
 		return
 	}
-	t.firstSend = min(t.firstSend, r.Sent)
+	t.firstSend, t.end = min(t.firstSend, r.Sent), max(t.end, r.Sent)
 	ideal := t.reuse.ideal(r)
 	t.detailer.add(r, sent, ideal)
 	switch r.Outcome {
@@ -141,7 +145,7 @@ func (t *tally) add(r *Record) {
 }
 
 func (t *tally) addTimes(r *Record) {
-	t.lastToken = max(t.lastToken, r.lastToken())
+	t.end = max(t.end, r.lastToken())
 	t.e2e.addTime(r.E2E)
 	t.lag.addTime(r.Lag)
 	if r.Connect > 0 {
@@ -188,9 +192,10 @@ func (t *tally) addTokens(r *Record, ideal int64) {
 // first send, leaving out the part second at the end.
 func (t *tally) wholeSeconds() (first int, tokens []float64) {
 	second := func(us int64) int {
-		return max(0, min(int(time.UnixMicro(us).Sub(t.info.Started)/time.Second), len(t.eachSecond)))
+		return max(0, min(int(time.UnixMicro(us).Sub(t.info.Started)/time.Second), maxSeconds))
 	}
-	last := second(t.lastToken)
+	last := second(t.end)
+	t.eachSecond = append(t.eachSecond, make([]float64, max(0, last-len(t.eachSecond)))...)
 	first = min(second(t.firstSend), last)
 	return first, t.eachSecond[first:last]
 }

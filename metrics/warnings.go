@@ -8,10 +8,13 @@ import (
 
 // oddities counts the successful requests that were not as asked.
 type oddities struct {
-	short, long, oneChunk, clientCounted, overCached, hidden int64
-	asked                                                    int64
-	// planned and misplanned are prompt tokens, the second as distances from the plan.
-	planned, misplanned int64
+	short, long, oneChunk, clientCounted, overCached, hidden, underCounted int64
+	asked                                                                  int64
+	// planned and misplanned are prompt tokens, the second as distances from the
+	// plan, and surplus is the same with their signs.
+	planned, misplanned, surplus int64
+	// bunched adds up the share of each reply's gaps that came before its first read.
+	bunched float64
 }
 
 func (o *oddities) add(r *Record) {
@@ -26,11 +29,29 @@ func (o *oddities) add(r *Record) {
 	count(&o.clientCounted, r.ClientCount)
 	count(&o.overCached, r.Cached != nil && *r.Cached > r.Input)
 	count(&o.hidden, r.Hidden > 0)
+	count(&o.underCounted, r.Chunks > r.Output+r.Output/4+1)
+	if r.Bunched > 0 && r.Chunks > 1 {
+		o.bunched += float64(r.Bunched) / float64(r.Chunks-1)
+	}
 	o.asked += int64(r.Asked)
 	if planned := r.planned(); planned > 0 && !r.ClientCount {
 		o.planned += planned
+		o.surplus += int64(r.Input) - planned
 		o.misplanned += int64(math.Abs(float64(int64(r.Input) - planned)))
 	}
+}
+
+// The codes of the warnings that say a run did not hold its load.
+const (
+	concurrencyNotReached = "concurrency_not_reached"
+	rateNotSustained      = "rate_not_sustained"
+)
+
+const leastOccupancy = 0.7
+
+// HeldLoad reports whether the run kept up the concurrency or rate that it was set to.
+func (s *Summary) HeldLoad() bool {
+	return !slices.ContainsFunc(s.Warnings, func(w Warning) bool { return w.Code == concurrencyNotReached || w.Code == rateNotSustained })
 }
 
 var cacheReportFlags = map[string]string{
@@ -59,7 +80,7 @@ func (t *tally) warnings(s *Summary) []Warning {
 	}
 	warn(s.Cache.HitRate == nil, "no_cached_tokens", "no reply said how many tokens were cached, so the hit rate is unknown: %s", fix)
 	warn(t.clientCounted > 0, "client_counts",
-		"%d of %d replies had no usage: their token counts, and the TPOT and throughput that rest on them, are the client's estimates",
+		"%d of %d replies had no usage, or only a part of one: their token counts, and the TPOT and throughput that rest on them, are the client's estimates",
 		t.clientCounted, ok)
 	warn(t.short > 0, "short_replies",
 		"%d of %d replies ran short: %.1f tokens on average, where %.1f were asked for; a server that takes ignore_eos fills them",
@@ -68,22 +89,41 @@ func (t *tally) warnings(s *Summary) []Warning {
 	warn(t.oneChunk > 0, "not_streamed",
 		"%d of %d replies came in one piece: their TTFT is the time to the whole reply, and they have no TPOT; the server ignores stream, or a proxy buffers it",
 		t.oneChunk, ok)
+	warn(t.bunched > 0.05*float64(ok), "bunched",
+		"%.0f%% of a reply's chunks, on average, arrived together with its first, which makes TTFT later and TPOT lower; the server or a proxy batches its writes, or the client is short of CPU",
+		100*t.bunched/float64(ok))
+	warn(t.underCounted > 0, "usage_below_chunks",
+		"%d of %d replies had more chunks than the output tokens in their usage: if that count is wrong, so are TPOT and throughput", t.underCounted, ok)
 	warn(t.hidden > 0, "hidden_reasoning",
 		"%d of %d replies had reasoning that was not streamed: its time is in TTFT, and its tokens are left out of TPOT", t.hidden, ok)
 	warn(t.overCached > 0, "cached_over_input",
 		"%d of %d replies had more cached tokens than prompt tokens: the server may leave cached tokens out of its prompt count, and the hit rate is then too high",
 		t.overCached, ok)
 	if off := ratio(t.misplanned, t.planned); off != nil {
-		warn(*off > 0.02, "prompt_length",
-			"the server's counts are %.1f%% from the planned prompt lengths, on average; it may cut prompts to its context window", *off*100)
+		why := "it may cut prompts to its context window"
+		if t.surplus > 0 {
+			why = "replies may count as more tokens when they are sent back"
+		}
+		warn(*off > 0.02, "prompt_length", "the server's counts are %.1f%% from the planned prompt lengths, on average; %s", *off*100, why)
 	}
 	if c := s.Connect; c != nil {
 		warn(c.P50 > 2 && c.P50 > s.TTFT.P50/10, "connect_time",
 			"opening a connection takes %.1f ms at p50, which TTFT leaves out; a caller without an open connection waits that much longer", c.P50)
 	}
 	if end := t.info.End; end != nil && end.Stopped == "" {
-		warn(end.PeakInFlight < end.Concurrency, "concurrency_not_reached",
+		warn(end.PeakInFlight < end.Concurrency, concurrencyNotReached,
 			"the requests in flight peaked at %d, not %d: raise --requests or --sessions, or shorten --think-time", end.PeakInFlight, end.Concurrency)
+		if used := end.Occupancy; used != nil {
+			warn(*used < leastOccupancy, concurrencyNotReached,
+				"the slots were in use for only %.0f%% of the time, for want of a ready session: raise --sessions or --requests, or shorten --think-time", *used*100)
+		}
+		// Trials are alike, so the last one's arrivals stand for each one's.
+		if span, runs := end.Arrivals, float64(t.runs); span != nil && s.Requests.Total >= 5*int64(t.runs) {
+			usual, took := s.E2E.P50/1000, s.Duration/runs
+			warn(*span < usual || took-usual > 1.25**span, rateNotSustained,
+				"requests arrived for %.3g s and took %.3g s to finish: the server did not keep up with the rate, or the run is too short to show that it does; raise --duration",
+				*span, took)
+		}
 	}
 	return warnings
 }

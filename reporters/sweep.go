@@ -87,7 +87,7 @@ func sweepsPage(sweeps []*metrics.Sweep) (d document) {
 func sweepHead(s *metrics.Sweep) (d document) {
 	d.headline("Sweep of %s, %s", s.Steps[0].Name(), describeEndpoint(s.Steps[0]))
 	if s.Stopped != "" {
-		d.headline("The sweep was cut short: %s.", s.Stopped)
+		d.alert("The sweep was cut short: %s.", s.Stopped)
 	}
 	if s.Search != nil {
 		d.headline("%s", describeSearch(s))
@@ -113,6 +113,8 @@ func sweepHead(s *metrics.Sweep) (d document) {
 		switch {
 		case !step.Valid:
 			note = "INVALID"
+		case !step.HeldLoad():
+			note = "load not held"
 		case s.Search != nil && s.Search.Highest != nil && *s.Search.Highest == s.Level(step):
 			note = "highest"
 		}
@@ -127,14 +129,14 @@ func describeSearch(s *metrics.Sweep) string {
 	goal := fmt.Sprintf("%s of requests meet %s", exactly(search.Target, metrics.Fraction), strings.Join(search.SLO, " and "))
 	switch {
 	case search.Highest == nil && search.Missed == nil:
-		return fmt.Sprintf("No step was valid, so it is not known at what load %s.", goal)
+		return fmt.Sprintf("No step was both valid and held at its load, so it is not known at what load %s.", goal)
 	case search.Highest == nil || search.Goodput == nil:
 		return fmt.Sprintf("No load was found at which %s: %s missed it.", goal, optional(search.Missed, func(v float64) string { return levelText(v) + " " + unit }))
 	}
 	found := fmt.Sprintf("%s %s, with a goodput of %s requests/s and %s output tokens/s",
 		levelText(*search.Highest), unit, number(search.Goodput.Requests), number(search.Goodput.OutputTokens))
 	if search.Missed == nil {
-		return fmt.Sprintf("%s up to at least %s. No valid step missed it.", goal, found)
+		return fmt.Sprintf("%s up to at least %s. No step showed a miss.", goal, found)
 	}
 	return fmt.Sprintf("%s up to %s. At %s they do not.", goal, found, levelText(*search.Missed))
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -23,9 +22,6 @@ import (
 )
 
 const baselineKeyVariable = "TMBENCH_BASELINE_API_KEY"
-
-// nextBaselineURL finds where a comma list goes on; a query may hold commas of its own.
-var nextBaselineURL = regexp.MustCompile(`,\s*(https?://)`)
 
 type gateFlags struct {
 	run.Flags
@@ -226,10 +222,7 @@ func (f *gateFlags) live(cmd *cobra.Command) ([]ci.Verdict, error) {
 // baselineEndpoint is the candidate's, but for what the --baseline flags say.
 func (f *gateFlags) baselineEndpoint(set *pflag.FlagSet) (loadgen.Endpoint, error) {
 	e := f.Endpoint
-	e.URLs = nil
-	for _, list := range f.baselineURLs {
-		e.URLs = append(e.URLs, strings.Split(nextBaselineURL.ReplaceAllString(list, "\n$1"), "\n")...)
-	}
+	e.URLs = run.SplitURLs(f.baselineURLs)
 	if set.Changed("baseline-model") {
 		if e.Models = f.baselineModels; len(e.Models) == 0 {
 			return e, errors.New("--baseline-model is empty; name a model, or leave the flag out")

@@ -35,7 +35,7 @@ With --slo, further steps find the highest load at which enough requests meet it
 		RunE: func(cmd *cobra.Command, _ []string) error { return f.sweep(cmd) },
 	}
 	f.register(cmd)
-	f.loads.Register(cmd.Flags())
+	f.loads.Register(cmd.Flags(), &f.Load)
 	return cmd
 }
 
@@ -61,12 +61,13 @@ func (f *sweepFlags) sweep(cmd *cobra.Command) error {
 			name := fmt.Sprintf("%s at %s %v", job.Workload.Name, plan.Axis, level)
 			fmt.Fprintf(cmd.ErrOrStderr(), "step %d: %s\n", step, name)
 			return bench.Repeat(ctx, job, name+",", filepath.Join(dir, fmt.Sprintf("step-%02d-%s-%v", step, plan.Axis, level)), f.trials)
+		}, func(soFar *metrics.Sweep) error {
+			return cmp.Or(run.Unwritten(soFar.Save(dir)), saveSweepsPage(dir, soFar))
 		})
-		if len(result.Steps) == 0 {
-			return err
+		if len(result.Steps) > 0 {
+			sweeps = append(sweeps, result)
 		}
-		sweeps = append(sweeps, result)
-		return cmp.Or(err, run.Unwritten(result.Save(dir)), saveSweepsPage(dir, result))
+		return err
 	})
 	if len(sweeps) == 0 {
 		return stopped

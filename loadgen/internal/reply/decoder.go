@@ -168,8 +168,13 @@ func (d *Decoder) Text() string { return unescape(d.text) }
 func (d *Decoder) Reasoned() bool { return d.reasoningBytes > 0 }
 
 // Estimate is the client's count of the output tokens. A chunk has at least one
-// token, and so has a word.
-func (d *Decoder) Estimate() int { return max(d.chunks, len(strings.Fields(d.Text()))) }
+// token, and so has a word. A usage that lacks only the prompt's count still holds.
+func (d *Decoder) Estimate() int {
+	if d.usage.output > 0 {
+		return d.usage.output
+	}
+	return max(d.chunks, len(strings.Fields(d.Text())))
+}
 
 // Progress is a cheap guess at the tokens so far, from chunks and spaces.
 func (d *Decoder) Progress() int { return max(d.chunks, d.spaces) }

@@ -62,6 +62,14 @@ func (f *Flags) Resolve(stderr io.Writer) ([]loadgen.Job, error) {
 // nextURL finds where a comma list goes on; a query may hold commas of its own.
 var nextURL = regexp.MustCompile(`,\s*(https?://)`)
 
+// SplitURLs returns the URLs in lists, each of which may be a comma list.
+func SplitURLs(lists []string) (urls []string) {
+	for _, list := range lists {
+		urls = append(urls, strings.Split(nextURL.ReplaceAllString(list, "\n$1"), "\n")...)
+	}
+	return urls
+}
+
 func (f *Flags) resolveEndpoint() error {
 	e := &f.Endpoint
 	// pflag gives a lone empty value as no value at all.
@@ -70,10 +78,8 @@ func (f *Flags) resolveEndpoint() error {
 			*list = []string{""}
 		}
 	}
-	var urls, models []string
-	for _, list := range e.URLs {
-		urls = append(urls, strings.Split(nextURL.ReplaceAllString(list, "\n$1"), "\n")...)
-	}
+	urls := SplitURLs(e.URLs)
+	var models []string
 	for _, list := range e.Models {
 		for name := range strings.SplitSeq(list, ",") {
 			models = append(models, strings.TrimSpace(name))

@@ -3,6 +3,7 @@ package run
 import (
 	"context"
 	"fmt"
+	"os"
 	"path/filepath"
 
 	"github.com/tmbench/tmbench/cmd/tmbench/internal/exit"
@@ -34,11 +35,31 @@ func (b *Bench) Repeat(ctx context.Context, job loadgen.Job, name, dir string, t
 
 // Trial runs one of several trials, counted from 1, into a folder beneath parent.
 // It has the job's seed and a salt of its own, so it sends the same plan, cold.
+//
+// A trial that is invalid only because the client was held up is run once more:
+// among twenty trials on a shared machine one is likely, and it says nothing of
+// the server.
 func (b *Bench) Trial(ctx context.Context, job loadgen.Job, name, parent string, number, of int) (*metrics.Summary, error) {
 	job.Workload.Salt += fmt.Sprintf("-t%d", number)
 	job.Trial = &metrics.Trial{Number: number, Of: of}
-	folder := fmt.Sprintf("trial-%0*d", max(2, len(fmt.Sprint(of))), number)
-	return b.Run(ctx, job, fmt.Sprintf("%s, trial %d of %d,", name, number, of), filepath.Join(parent, folder))
+	name = fmt.Sprintf("%s, trial %d of %d", name, number, of)
+	dir := filepath.Join(parent, fmt.Sprintf("trial-%0*d", max(2, len(fmt.Sprint(of))), number))
+	s, err := b.Run(ctx, job, name+",", dir)
+	if err != nil || !clientHeldUp(s) {
+		return s, err
+	}
+	fmt.Fprintln(b.display.stderr, metrics.Printable(fmt.Sprintf("%s is run again, since %s", name, s.InvalidReasons[0])))
+	if err := os.RemoveAll(dir); err != nil {
+		return nil, Unwritten(err)
+	}
+	job.Workload.Salt += "-again"
+	return b.Run(ctx, job, name+",", dir)
+}
+
+// clientHeldUp is false if a request failed or was dropped, so that running a
+// trial again never throws such evidence away.
+func clientHeldUp(s *metrics.Summary) bool {
+	return !s.Valid && s.Requests.OK > 0 && s.Requests.Failed+s.Requests.Dropped == 0
 }
 
 // Pool saves the trials beneath parent as one run.

@@ -61,10 +61,17 @@ type Flags struct {
 	target, most, precision        float64
 }
 
-// Register goes after run's flags, and makes three of them take lists.
-func (f *Flags) Register(set *pflag.FlagSet) {
+// Register goes after run's flags, and makes three of them take lists. A listed
+// rate also goes into load, so that run's checks see an open loop.
+func (f *Flags) Register(set *pflag.FlagSet, load *loadgen.Load) {
 	f.set, f.target, f.precision = set, 0.99, 0.1
-	f.rate.parse, f.sessionRate.parse = run.ParseRate, run.ParseRate
+	rate := func(also *float64) func(string) (float64, error) {
+		return func(s string) (_ float64, err error) {
+			*also, err = run.ParseRate(s)
+			return *also, err
+		}
+	}
+	f.rate.parse, f.sessionRate.parse = rate(&load.Rate), rate(&load.SessionRate)
 	f.concurrency.parse = func(s string) (float64, error) {
 		n, err := run.ParseCount(s)
 		return float64(n), err
@@ -72,7 +79,7 @@ func (f *Flags) Register(set *pflag.FlagSet) {
 	replace := func(name string, value *levels, usage string) {
 		set.Lookup(name).Value, set.Lookup(name).Usage = value, usage
 	}
-	replace("concurrency", &f.concurrency, "requests in flight at each step (default 1,2,4,8,16,32); beside a rate, one cap")
+	replace("concurrency", &f.concurrency, "requests in flight at each step (default 1,2,4,8,16,32, or a search from 1 under --slo); beside a rate, one cap")
 	replace("rate", &f.rate, "requests a second at each step")
 	replace("session-rate", &f.sessionRate, "new sessions a second at each step")
 	for _, name := range stageFlags {
@@ -99,8 +106,6 @@ func (f *Flags) Plan(jobs []loadgen.Job) (plan loadgen.Sweep, err error) {
 	switch {
 	case f.target == 0 || f.precision == 0:
 		return plan, errors.New("--slo-share and --precision must be above 0")
-	case f.rate.values != nil && f.sessionRate.values != nil:
-		return plan, errors.New("--rate and --session-rate each set the pace; give one")
 	case f.rate.values != nil:
 		plan.Axis, plan.Levels = "rate", f.rate.values
 	case f.sessionRate.values != nil:
