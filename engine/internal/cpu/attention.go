@@ -1,6 +1,7 @@
 package cpu
 
 import (
+	"cmp"
 	"math"
 
 	"github.com/tmbench/tmbench/engine/internal/kernels"
@@ -9,10 +10,7 @@ import (
 // taskQueries is how many queries share one pass over the keys and values.
 const taskQueries = 8
 
-// span is consecutive rows of one sequence.
-type span struct{ first, end int }
-
-// scratch is one thread's memory for attention.
+// scratch is one thread's own memory.
 type scratch struct {
 	queries, scores, mixed kernels.Rows
 	sums                   []float32
@@ -20,7 +18,7 @@ type scratch struct {
 	runs                   []kernels.Run
 }
 
-// attend sets b.attended from the queries in b.qkv and the layer's cached KV.
+// attend sets b.attended from the queries in b.queries and the layer's cached KV.
 func (b *Backend) attend(layer int) {
 	c := &b.config
 	b.attended.Resize(len(b.rows), c.Heads*c.HeadDim)
@@ -33,16 +31,17 @@ func (b *Backend) attend(layer int) {
 		if n := len(b.spans) - 1; i > 0 && r.segment == b.rows[i-1].segment && i-b.spans[n].first < longest {
 			b.spans[n].end++
 		} else {
-			b.spans = append(b.spans, span{i, i + 1})
+			b.spans = append(b.spans, interval{i, i + 1})
 		}
 	}
-	b.workers.do(len(b.spans)*c.KVHeads, 2*keys*b.attended.Width, func(thread, task int) {
+	b.workers.do(len(b.spans)*c.KVHeads, 2*keys*(c.Heads+fetchCost*c.KVHeads)*c.HeadDim, func(thread, task int) {
 		b.attendSpan(&b.scratch[thread], layer, task/len(b.spans), b.spans[task%len(b.spans)])
 	})
 }
 
-// attendSpan computes, for each row of a span, the query heads of one KV head.
-func (b *Backend) attendSpan(s *scratch, layer, kvHead int, sp span) {
+// attendSpan computes the query heads of one KV head, for a span: consecutive
+// rows of one sequence.
+func (b *Backend) attendSpan(s *scratch, layer, kvHead int, sp interval) {
 	c := &b.config
 	group := c.Heads / c.KVHeads
 	queries := (sp.end - sp.first) * group
@@ -55,24 +54,27 @@ func (b *Backend) attendSpan(s *scratch, layer, kvHead int, sp span) {
 
 	s.queries.Resize(queries, c.HeadDim)
 	for q := range queries {
-		scale(s.queries.Row(q), head(b.qkv, q), float32(1/math.Sqrt(float64(c.HeadDim))))
+		scale(s.queries.Row(q), head(b.queries, q), float32(1/math.Sqrt(float64(c.HeadDim))))
 	}
 	// Rows start on cache lines, an odd number apart so that they do not all
 	// compete for one set of the cache.
 	const line = 16
 	s.scores.Resize(queries, (ceilDiv(keys+kernels.Slack, line)|1)*line)
-	b.kernels.Dot(s.scores, s.queries, kv.keys, b.pool.BlockTokens, s.panels)
+	b.kernels.Dot(s.scores, s.queries, kv.keys, kernels.BF16, b.pool.BlockTokens, s.panels)
 
 	s.sums = s.sums[:0]
+	window := cmp.Or(c.Windows[layer], keys)
 	for q := range queries {
 		scores, visible := s.scores.Row(q), b.rows[sp.first+q/group].position+1
-		s.sums = append(s.sums, b.kernels.Softmax(scores[:visible]))
+		oldest := max(0, visible-window)
+		s.sums = append(s.sums, b.kernels.Softmax(scores[oldest:visible]))
 		// A weight of exactly zero leaves a sum as it is, so it does not matter
 		// which later tokens are in the span.
 		clear(scores[visible:keys])
+		clear(scores[:oldest])
 	}
 
-	s.mixed.Resize(queries, c.HeadDim)
+	s.mixed.Resize(queries, 2*b.pool.pairs)
 	b.kernels.Mix(s.mixed, s.scores, kv.values, s.runs)
 	for q, sum := range s.sums {
 		scale(head(b.attended, q), s.mixed.Row(q), 1/sum)

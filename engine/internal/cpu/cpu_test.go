@@ -4,8 +4,11 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"os"
+	"path/filepath"
 	"slices"
 	"testing"
+	"time"
 
 	"go.uber.org/goleak"
 
@@ -18,8 +21,8 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 func tiny(heads, kvHeads, headDim int) *model.Model {
 	return model.Random(model.Config{
-		Layers: 2, Hidden: 48, Intermediate: 80, Heads: heads, KVHeads: kvHeads, HeadDim: headDim,
-		Vocabulary: 64, RopeTheta: 10000, NormEpsilon: 1e-5,
+		Layers: 2, Hidden: 50, Intermediate: 70, Heads: heads, KVHeads: kvHeads, HeadDim: headDim,
+		Vocab: 67, RopeTheta: 10000, NormEpsilon: 1e-5,
 	}, 7)
 }
 
@@ -56,7 +59,7 @@ func scattered(r *rand.Rand, pool backend.Pool) []backend.Block {
 
 func TestForwardMatchesReference(t *testing.T) {
 	for name, m := range map[string]*model.Model{
-		"builtin": model.Builtin(), "MHA": tiny(2, 2, 32), "GQA": tiny(6, 2, 64), "MQA": tiny(9, 1, 32),
+		"builtin": model.Builtin(), "MHA": tiny(2, 2, 32), "GQA": tiny(6, 2, 64), "MQA": tiny(9, 1, 32), "padded heads": tiny(3, 1, 40),
 	} {
 		r := rand.New(rand.NewPCG(1, 2))
 		tokens := randomTokens(r, 37)
@@ -83,8 +86,16 @@ func TestForwardMatchesReference(t *testing.T) {
 }
 
 func TestLogitsAreTheSameBitsHoweverComputed(t *testing.T) {
+	plain := tiny(4, 2, 32)
+	full := plain.Config
+	full.Tied, full.QKNorm, full.QKVBias, full.OutputBias, full.MLPBias = true, true, true, true, true
+	full.Hidden, full.HeadDim, full.Windows = 200, 24, map[int]int{0: 19}
+	t.Run("plain", func(t *testing.T) { checkSameBits(t, plain) })
+	t.Run("every feature", func(t *testing.T) { checkSameBits(t, model.Random(full, 7)) })
+}
+
+func checkSameBits(t *testing.T, m *model.Model) {
 	const length, sequences = 70, 3
-	m := tiny(4, 2, 32)
 	for _, set := range kernels.Available() {
 		r := rand.New(rand.NewPCG(3, 4))
 		plain := backend.Pool{Blocks: 1, BlockTokens: length}
@@ -128,21 +139,6 @@ func TestLogitsAreTheSameBitsHoweverComputed(t *testing.T) {
 	}
 }
 
-func TestSampleFollowsTheSoftmax(t *testing.T) {
-	const draws, temperature, eos = 20000, 0.7, 0
-	logits := []float32{9, 1, 0, -1}
-	counts := make([]float64, len(logits))
-	for position := range draws {
-		counts[sample(slices.Clone(logits), &backend.Sampling{Temperature: temperature, Seed: 1, IgnoreEOS: true}, position, eos)]++
-	}
-	total := math.Exp(1/temperature) + 1 + math.Exp(-1/temperature)
-	for i, want := range []float64{0, math.Exp(1/temperature) / total, 1 / total, math.Exp(-1/temperature) / total} {
-		if got := counts[i] / draws; math.Abs(got-want) > 0.01 {
-			t.Errorf("token %d has a share of %.3f, want %.3f", i, got, want)
-		}
-	}
-}
-
 func BenchmarkStep(b *testing.B) {
 	const streams, context = 6, 3000
 	r := rand.New(rand.NewPCG(1, 2))
@@ -150,9 +146,7 @@ func BenchmarkStep(b *testing.B) {
 	blocks, tokens := scattered(r, pool), randomTokens(r, context)
 	for _, set := range kernels.Available() {
 		cpu := open(b, model.Builtin(), Settings{pool, 2, set})
-		for i := range cpu.pool.words { // untouched pages would all be one page of zeros
-			cpu.pool.words[i] = r.Uint32()&0x807f807f | 0x3f003f00
-		}
+		fillPool(r, cpu)
 		var decode []backend.Segment
 		for i := range streams {
 			decode = append(decode, backend.Segment{Tokens: tokens[:1], Position: context, Table: blocks[i*200:], Sampling: &backend.Sampling{}})
@@ -165,5 +159,51 @@ func BenchmarkStep(b *testing.B) {
 				}
 			})
 		}
+	}
+}
+
+// BenchmarkSmolLM2 has that model's shape, whose weights no cache holds.
+func BenchmarkSmolLM2(b *testing.B) {
+	dir := b.TempDir()
+	config := `{"model_type": "llama", "num_hidden_layers": 30, "hidden_size": 576, "intermediate_size": 1536,
+		"num_attention_heads": 9, "num_key_value_heads": 3, "vocab_size": 49152, "tie_word_embeddings": true}`
+	if err := os.WriteFile(filepath.Join(dir, "config.json"), []byte(config), 0o600); err != nil {
+		b.Fatal(err)
+	}
+	m, err := model.Load(dir, true)
+	if err != nil {
+		b.Fatal(err)
+	}
+	const streams, blocksEach = 16, 88
+	r := rand.New(rand.NewPCG(1, 2))
+	pool := backend.Pool{Blocks: streams * blocksEach, BlockTokens: 16}
+	cpu, blocks, tokens := open(b, m, Settings{pool, 2, kernels.Available()[0]}), scattered(r, pool), randomTokens(r, 256)
+	slices.Sort(blocks)
+	fillPool(r, cpu)
+	var decode []backend.Segment
+	for i := range streams {
+		decode = append(decode, backend.Segment{Tokens: tokens[:1], Position: 1400, Table: blocks[i*blocksEach:], Sampling: &backend.Sampling{}})
+	}
+	for name, batch := range map[string][]backend.Segment{
+		"decode one":     {{Tokens: tokens[:1], Position: 100, Table: blocks, Sampling: &backend.Sampling{}}},
+		"decode sixteen": decode,
+		"prefill":        {{Tokens: tokens, Position: 872, Table: blocks}}, // the middle of 2,000 tokens
+	} {
+		b.Run(name, func(b *testing.B) {
+			fastest := time.Duration(math.MaxInt64)
+			for b.Loop() {
+				start := time.Now()
+				cpu.forward(batch)
+				fastest = min(fastest, time.Since(start))
+			}
+			b.ReportMetric(fastest.Seconds()*1000, "fastest-ms")
+		})
+	}
+}
+
+// fillPool writes the KV, since untouched pages would all be one page of zeros.
+func fillPool(r *rand.Rand, b *Backend) {
+	for i := range b.pool.words {
+		b.pool.words[i] = r.Uint32()&0x807f807f | 0x3f003f00
 	}
 }

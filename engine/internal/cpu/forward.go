@@ -1,6 +1,9 @@
 package cpu
 
-import "github.com/tmbench/tmbench/engine/internal/backend"
+import (
+	"github.com/tmbench/tmbench/engine/internal/backend"
+	"github.com/tmbench/tmbench/engine/internal/model"
+)
 
 // row is one token of a step.
 type row struct {
@@ -18,22 +21,23 @@ func (r row) sampled() bool {
 // and in b.logits their logits.
 func (b *Backend) forward(batch []backend.Segment) {
 	b.embed(batch)
-	for i := range b.layers {
-		l := &b.layers[i]
-		b.addAndNorm(l.attentionNorm)
-		b.multiply(&b.qkv, b.normed, &l.qkv)
-		b.rotateAndStore(i)
-		if i == len(b.layers)-1 {
+	for i := range b.model.Decoder {
+		l := &b.model.Decoder[i]
+		b.addAndNorm(l.AttentionNorm)
+		b.multiply(b.normed, product{&b.queries, &l.Query}, product{&b.keys, &l.Key}, product{&b.values, &l.Value})
+		b.rotateAndStore(i, l)
+		if i == b.config.Layers-1 {
 			b.keepSampled()
 		}
 		b.attend(i)
-		b.multiply(&b.delta, b.attended, &l.output)
+		b.multiply(b.attended, product{&b.delta, &l.Output})
 
-		b.addAndNorm(l.mlpNorm)
-		b.feedForward(l)
+		b.addAndNorm(l.MLPNorm)
+		b.gate(l)
+		b.multiply(b.gated, product{&b.delta, &l.Down})
 	}
-	b.addAndNorm(b.finalNorm)
-	b.multiply(&b.logits, b.normed, &b.head)
+	b.addAndNorm(b.model.FinalNorm)
+	b.multiply(b.normed, product{&b.logits, &b.model.Head})
 }
 
 // embed starts the residual stream at zero, with the embeddings to be added.
@@ -49,8 +53,8 @@ func (b *Backend) embed(batch []backend.Segment) {
 	b.rotation.Resize(len(b.rows), b.config.HeadDim)
 	b.eachRow(b.config.Hidden, func(i int) {
 		clear(b.hidden.Row(i))
-		b.embedding.Lookup(b.delta.Row(i), b.rows[i].token())
-		ropeRotation(b.rotation.Row(i), b.frequencies, b.rows[i].position)
+		b.model.Embed(b.delta.Row(i), b.rows[i].token())
+		ropeRotation(b.rotation.Row(i), b.frequencies, b.ropeGain, b.rows[i].position)
 	})
 }
 
@@ -64,15 +68,19 @@ func (b *Backend) addAndNorm(gains []float32) {
 }
 
 // rotateAndStore applies RoPE to queries and keys, and caches keys and values.
-func (b *Backend) rotateAndStore(layer int) {
+func (b *Backend) rotateAndStore(layer int, l *model.Layer) {
 	c := &b.config
-	keysAt, valuesAt := c.Heads*c.HeadDim, (c.Heads+c.KVHeads)*c.HeadDim
-	b.eachRow(b.qkv.Width, func(i int) {
-		r, qkv := b.rows[i], b.qkv.Row(i)
-		rope(qkv[:valuesAt], b.rotation.Row(i))
+	b.eachRow(b.queries.Width+2*b.keys.Width, func(i int) {
+		r, queries, keys, values := b.rows[i], b.queries.Row(i), b.keys.Row(i), b.values.Row(i)
+		if c.QKNorm {
+			normHeads(queries, l.QueryNorm, c.NormEpsilon)
+			normHeads(keys, l.KeyNorm, c.NormEpsilon)
+		}
+		rope(queries, b.rotation.Row(i))
+		rope(keys, b.rotation.Row(i))
 		for h := range c.KVHeads {
-			at := h * c.HeadDim
-			b.pool.store(b.pool.head(layer, h), r.segment.Table, r.position, qkv[keysAt+at:], qkv[valuesAt+at:])
+			first, end := h*c.HeadDim, (h+1)*c.HeadDim
+			b.pool.store(b.pool.head(layer, h), r.segment.Table, r.position, keys[first:end], values[first:end])
 		}
 	})
 }
@@ -85,22 +93,9 @@ func (b *Backend) keepSampled() {
 		if r.sampled() {
 			b.rows[kept] = r
 			copy(b.hidden.Row(kept), b.hidden.Row(i))
-			copy(b.qkv.Row(kept), b.qkv.Row(i))
+			copy(b.queries.Row(kept), b.queries.Row(i))
 			kept++
 		}
 	}
 	b.rows = b.rows[:kept]
-}
-
-// feedForward sets b.delta from b.normed.
-func (b *Backend) feedForward(l *layer) {
-	width := b.config.Intermediate
-	b.multiply(&b.gateUp, b.normed, &l.gateUp)
-	b.eachRow(width, func(i int) {
-		both := b.gateUp.Row(i)
-		b.kernels.SwiGLU(both[:width], both[width:])
-	})
-	gated := b.gateUp
-	gated.Width = width
-	b.multiply(&b.delta, gated, &l.down)
 }

@@ -8,7 +8,12 @@ import (
 	"github.com/tmbench/tmbench/engine/internal/bf16"
 	"github.com/tmbench/tmbench/engine/internal/kernels"
 	"github.com/tmbench/tmbench/engine/internal/model"
+	"github.com/tmbench/tmbench/engine/internal/offheap"
 )
+
+// mixWidth is what Mix needs a value's length to be a multiple of. The heads of
+// real models are; others are padded.
+const mixWidth = 32
 
 // kvPool is the memory of the KV blocks, in bf16. Each KV head of each layer has
 // a plane of keys and a plane of values, so that attention over neighbouring
@@ -28,7 +33,7 @@ type kvPool struct {
 type kvHead struct{ keys, values []uint32 }
 
 func newKVPool(c model.Config, shape backend.Pool) (*kvPool, error) {
-	p := &kvPool{Pool: shape, kvHeads: c.KVHeads, pairs: c.HeadDim / 2}
+	p := &kvPool{Pool: shape, kvHeads: c.KVHeads, pairs: ceilDiv(c.HeadDim, mixWidth) * mixWidth / 2}
 	planes := 2 * c.Layers * c.KVHeads
 	bytes := 4 * float64(planes) * (float64(shape.Tokens())*float64(p.pairs) + kernels.PanelWidth)
 	if bytes > math.MaxInt/2 {
@@ -37,7 +42,7 @@ func newKVPool(c model.Config, shape backend.Pool) (*kvPool, error) {
 	// A block's last panel is read whole even where the block ends sooner.
 	p.planeWords = shape.Tokens()*p.pairs + kernels.PanelWidth
 	var err error
-	if p.words, err = reserve(planes * p.planeWords); err != nil {
+	if p.words, err = offheap.Reserve(planes * p.planeWords); err != nil {
 		return nil, fmt.Errorf("cannot reserve %.0f MiB for the KV cache: %w", bytes/(1<<20), err)
 	}
 	return p, nil
@@ -53,9 +58,15 @@ func (p *kvPool) offset(b backend.Block) int { return int(b) * p.BlockTokens * p
 func (p *kvPool) store(h kvHead, table []backend.Block, position int, key, value []float32) {
 	block, slot := p.offset(table[position/p.BlockTokens]), position%p.BlockTokens
 	keys, values := h.keys[block+slot:], h.values[block+slot*p.pairs:]
-	for i := range p.pairs {
+	for i := range len(key) / 2 {
 		keys[i*p.BlockTokens] = bf16.Pair(bf16.From(key[2*i]), bf16.From(key[2*i+1]))
-		values[i] = bf16.Pair(bf16.From(value[i]), bf16.From(value[p.pairs+i]))
+	}
+	for i, low := range value[:min(p.pairs, len(value))] {
+		var high float32
+		if p.pairs+i < len(value) {
+			high = value[p.pairs+i]
+		}
+		values[i] = bf16.Pair(bf16.From(low), bf16.From(high))
 	}
 }
 

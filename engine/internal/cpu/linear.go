@@ -1,62 +1,108 @@
 package cpu
 
 import (
-	"github.com/tmbench/tmbench/engine/internal/bf16"
 	"github.com/tmbench/tmbench/engine/internal/kernels"
 	"github.com/tmbench/tmbench/engine/internal/model"
 )
 
-// A task of a matrix product is this many rows by this many panels: small enough
-// to stay in a core's own cache, and to share out evenly.
 const (
-	taskRows   = 32
-	taskPanels = 8
+	// A task of a matrix product is at most this many rows by this many words of
+	// weights, so that both stay in a core's own cache.
+	taskRows  = 64
+	taskWords = 128 << 10
+
+	// Threads share out panels in twos, which is the widest tile of any kernel.
+	tilePanels = 2
+	// fetchCost is the time to fetch a weight, in multiply-adds.
+	fetchCost = 3
 )
 
-// linear is a weight matrix, packed in the order in which Dot reads it.
-type linear struct {
-	words  []uint32
-	panels []kernels.Panel
+// A product is a matrix, and where its outputs go.
+type product struct {
+	out     *kernels.Rows
+	weights *model.Matrix
 }
 
-// pack joins matrices that take the same input, so that one product gives all
-// their outputs side by side.
-func pack(matrices ...model.Matrix) linear {
-	const width = kernels.PanelWidth
-	var l linear
-	size := 0
-	for _, m := range matrices {
-		size += len(m.Data) / 2
+func (p product) tiles() int { return ceilDiv(p.weights.Panels(), tilePanels) }
+
+// resize makes room for the outputs of whole panels.
+func (p product) resize(rows int) {
+	p.out.Resize(rows, p.weights.Panels()*kernels.PanelWidth)
+	p.out.Width = p.weights.Rows
+}
+
+// An interval runs from first up to end.
+type interval struct{ first, end int }
+
+// multiply computes several products of one input, as one job.
+func (b *Backend) multiply(in kernels.Rows, products ...product) {
+	tiles, words := 0, 0
+	for _, p := range products {
+		p.resize(in.Count)
+		tiles, words = tiles+p.tiles(), words+len(p.weights.Words)
 	}
-	l.words = make([]uint32, size)
-	offset := 0
-	for _, m := range matrices {
-		for first := 0; first < m.Rows; first += width {
-			l.panels = append(l.panels, kernels.Panel{Offset: offset, Column: l.outputs()})
-			for c := range width {
-				row := m.Row(first + c)
-				for p := range m.Columns / 2 {
-					l.words[offset+p*width+c] = bf16.Pair(row[2*p], row[2*p+1])
-				}
-			}
-			offset += m.Columns / 2 * width
+	b.share(in.Count, tiles, words, func(s *scratch, rows, tiles interval) {
+		for _, p := range products {
+			b.dot(s, p, in, rows, tiles)
+			tiles = interval{tiles.first - p.tiles(), tiles.end - p.tiles()}
+		}
+	})
+}
+
+// gate sets b.gated to silu(gate) * up, each piece while it is still in cache.
+func (b *Backend) gate(l *model.Layer) {
+	gate, up := product{&b.gated, &l.Gate}, product{&b.up, &l.Up}
+	gate.resize(b.normed.Count)
+	up.resize(b.normed.Count)
+	b.share(b.normed.Count, gate.tiles(), len(l.Gate.Words)+len(l.Up.Words), func(s *scratch, rows, tiles interval) {
+		b.dot(s, gate, b.normed, rows, tiles)
+		b.dot(s, up, b.normed, rows, tiles)
+		const tileWidth = tilePanels * kernels.PanelWidth
+		first, end := tiles.first*tileWidth, min(tiles.end*tileWidth, b.gated.Stride)
+		for r := rows.first; r < rows.end; r++ {
+			b.kernels.SwiGLU(b.gated.Row(r)[first:end], b.up.Row(r)[first:end])
+		}
+	})
+}
+
+// share cuts a product into tasks. It makes them few, because a long run of
+// weights is read fastest, and equal for each thread.
+func (b *Backend) share(rows, tiles, words int, run func(s *scratch, rows, tiles interval)) {
+	threads := len(b.scratch)
+	down, across := ceilDiv(rows, taskRows), min(tiles, ceilDiv(words, taskWords*threads)*threads)
+	b.workers.do(down*across, 2*words*(rows+fetchCost), func(thread, task int) {
+		run(&b.scratch[thread], piece(rows, down, task/across), piece(tiles, across, task%across))
+	})
+}
+
+// piece returns number i of the pieces into which n is cut.
+func piece(n, pieces, i int) interval {
+	return interval{ceilDiv(i*n, pieces), ceilDiv((i+1)*n, pieces)}
+}
+
+// dot computes those of the tiles that the product has, for some rows.
+func (b *Backend) dot(s *scratch, p product, in kernels.Rows, rows, tiles interval) {
+	w := p.weights
+	first, end := max(0, tiles.first*tilePanels), min(w.Panels(), tiles.end*tilePanels)
+	if first >= end {
+		return
+	}
+	// A kernel reads two panels at a time. Taken from the two halves, they make two
+	// unbroken streams for it to prefetch.
+	s.panels = s.panels[:0]
+	for i := range end - first {
+		panel := first + i/2 + i%2*ceilDiv(end-first, 2)
+		s.panels = append(s.panels, kernels.Panel{Offset: panel * w.PanelWords(), Column: panel * kernels.PanelWidth})
+	}
+	out := p.out.Slice(rows.first, rows.end)
+	out.Width = out.Stride
+	b.kernels.Dot(out, in.Slice(rows.first, rows.end), w.Words, w.Format, w.Format.PairWords(), s.panels)
+	if w.Bias != nil {
+		first, end = first*kernels.PanelWidth, min(w.Rows, end*kernels.PanelWidth)
+		for r := range out.Count {
+			add(out.Row(r)[first:], w.Bias[first:end])
 		}
 	}
-	return l
-}
-
-func (l *linear) outputs() int { return len(l.panels) * kernels.PanelWidth }
-
-// multiply sets out to the product of in and l.
-func (b *Backend) multiply(out *kernels.Rows, in kernels.Rows, l *linear) {
-	out.Resize(in.Count, l.outputs())
-	down, across := ceilDiv(in.Count, taskRows), ceilDiv(len(l.panels), taskPanels)
-	b.workers.do(down*across, in.Count*in.Width*out.Width, func(_, task int) {
-		row, panel := task%down*taskRows, task/down*taskPanels
-		end := min(row+taskRows, in.Count)
-		panels := l.panels[panel:min(panel+taskPanels, len(l.panels))]
-		b.kernels.Dot(out.Slice(row, end), in.Slice(row, end), l.words, kernels.PanelWidth, panels)
-	})
 }
 
 func ceilDiv(a, b int) int { return (a + b - 1) / b }

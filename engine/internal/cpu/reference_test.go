@@ -16,7 +16,7 @@ func reference(m *model.Model, tokens []backend.Token) [][]float64 {
 	var logits [][]float64
 	for position, token := range tokens {
 		embedding := make([]float32, m.Hidden)
-		m.Embedding.Lookup(embedding, token)
+		m.Embed(embedding, token)
 		x := make([]float64, m.Hidden)
 		for i, v := range embedding {
 			x[i] = float64(v)
@@ -45,8 +45,10 @@ func reference(m *model.Model, tokens []backend.Token) [][]float64 {
 func times(m model.Matrix, x []float64) []float64 {
 	y := make([]float64, m.Rows)
 	for i := range y {
-		for j, w := range m.Row(i) {
-			y[i] += float64(w.Float()) * x[j]
+		row := make([]float32, m.Columns)
+		m.AddRow(row, i)
+		for j, w := range row {
+			y[i] += float64(w) * x[j]
 		}
 	}
 	return y

@@ -2,21 +2,23 @@ package cpu
 
 import "math"
 
+// A scalar operation takes about as long as this many vector multiply-adds.
+const scalarCost = 32
+
 // eachRow runs an operation that works on one token at a time, and handles
 // about width elements of it.
 func (b *Backend) eachRow(width int, run func(row int)) {
-	// A scalar operation takes about as long as this many vector multiply-adds.
-	const scalarCost = 32
+	const together = 16
 	rows := len(b.rows)
-	b.workers.do(ceilDiv(rows, taskRows), rows*width*scalarCost, func(_, task int) {
-		for row := task * taskRows; row < min(rows, (task+1)*taskRows); row++ {
+	b.workers.do(ceilDiv(rows, together), rows*width*scalarCost, func(_, task int) {
+		for row := task * together; row < min(rows, (task+1)*together); row++ {
 			run(row)
 		}
 	})
 }
 
 func scale(out, x []float32, factor float32) {
-	out = out[:len(x)]
+	x = x[:len(out)]
 	for i, v := range x {
 		out[i] = v * factor
 	}
@@ -29,32 +31,31 @@ func add(sum, x []float32) {
 	}
 }
 
+// rmsNorm takes an x of even length, which may be out itself.
 func rmsNorm(out, x, gains []float32, epsilon float32) {
-	var squares float32
-	for _, v := range x {
-		squares += v * v
+	var even, odd float32 // two sums, so that one need not wait for the other
+	for i := 1; i < len(x); i += 2 {
+		even += x[i-1] * x[i-1]
+		odd += x[i] * x[i]
 	}
-	factor := float32(1 / math.Sqrt(float64(squares/float32(len(x))+epsilon)))
+	factor := float32(1 / math.Sqrt(float64((even+odd)/float32(len(x))+epsilon)))
 	out, gains = out[:len(x)], gains[:len(x)]
 	for i, v := range x {
 		out[i] = v * factor * gains[i]
 	}
 }
 
-// ropeFrequencies returns the radians that each pair of a head turns a position.
-func ropeFrequencies(headDim int, theta float64) []float64 {
-	frequencies := make([]float64, headDim/2)
-	for i := range frequencies {
-		frequencies[i] = math.Pow(theta, -2*float64(i)/float64(headDim))
+func normHeads(heads, gains []float32, epsilon float32) {
+	for ; len(heads) > 0; heads = heads[len(gains):] {
+		rmsNorm(heads, heads[:len(gains)], gains, epsilon)
 	}
-	return frequencies
 }
 
 // ropeRotation fills the first half of out with cosines, the second with sines.
-func ropeRotation(out []float32, frequencies []float64, position int) {
+func ropeRotation(out []float32, frequencies []float64, gain float64, position int) {
 	for i, f := range frequencies {
 		sin, cos := math.Sincos(f * float64(position))
-		out[i], out[len(frequencies)+i] = float32(cos), float32(sin)
+		out[i], out[len(frequencies)+i] = float32(gain*cos), float32(gain*sin)
 	}
 }
 

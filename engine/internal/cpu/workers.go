@@ -7,10 +7,12 @@ import (
 )
 
 const (
-	// spin is how long a thread waits for more work before it sleeps. It bridges
-	// the gap between two operations of a step, and no more: a benchmark client
-	// may need the core.
-	spin = 30 * time.Microsecond
+	// A thread waits this long for more work before it sleeps. That bridges the
+	// gap between two operations of a step, and no more: a benchmark client may
+	// need the core. The gaps of a model as wide as real ones are longer.
+	narrowSpin = 30 * time.Microsecond
+	wideSpin   = 200 * time.Microsecond
+	wideHidden = 512
 
 	// minShared is the least work, in multiply-adds, worth waking a thread for.
 	minShared = 1 << 19
@@ -19,6 +21,7 @@ const (
 // workers runs the tasks of one operation at a time. The caller takes tasks
 // too, so a helper that wakes late delays nothing.
 type workers struct {
+	spin    time.Duration
 	current atomic.Pointer[job]
 	wake    chan struct{}
 	stopped sync.WaitGroup
@@ -31,8 +34,11 @@ type job struct {
 	finished   sync.WaitGroup
 }
 
-func startWorkers(threads int) *workers {
-	w := &workers{wake: make(chan struct{}, threads-1)}
+func startWorkers(threads, hidden int) *workers {
+	w := &workers{spin: narrowSpin, wake: make(chan struct{}, threads-1)}
+	if hidden >= wideHidden {
+		w.spin = wideSpin
+	}
 	for thread := 1; thread < threads; thread++ {
 		w.stopped.Go(func() { w.help(thread) })
 	}
@@ -64,7 +70,7 @@ func (w *workers) do(tasks, cost int, run func(thread, task int)) {
 		}
 	}
 	j.work(0)
-	spinUntil(func() bool { return j.done.Load() == j.tasks })
+	w.spinUntil(func() bool { return j.done.Load() == j.tasks })
 	j.finished.Wait()
 }
 
@@ -72,7 +78,7 @@ func (w *workers) help(thread int) {
 	for range w.wake {
 		j := w.current.Load()
 		j.work(thread)
-		spinUntil(func() bool { return len(w.wake) > 0 })
+		w.spinUntil(func() bool { return len(w.wake) > 0 })
 	}
 }
 
@@ -89,9 +95,9 @@ func (j *job) work(thread int) {
 	}
 }
 
-func spinUntil(ready func() bool) {
+func (w *workers) spinUntil(ready func() bool) {
 	for start := time.Now(); !ready(); {
-		if time.Since(start) > spin {
+		if time.Since(start) > w.spin {
 			return
 		}
 	}

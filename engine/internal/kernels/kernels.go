@@ -6,9 +6,6 @@
 // same bits whatever other rows are computed beside it, which is what lets the
 // engine answer alike cold, cached, batched and chunked. Different sets may
 // differ from each other in the last bits.
-//
-// Weights, keys and values are bf16, two to a uint32: one load, a shift and a
-// mask then give two registers of float32.
 package kernels
 
 //go:generate go run -C gen . -out ../simd_amd64.s -stubs ../simd_amd64.go -pkg kernels
@@ -26,12 +23,12 @@ type Set interface {
 	// Name says which instructions the set uses.
 	Name() string
 
-	// Dot multiplies each row of a by each panel. Word p*stride+c of a panel
-	// holds elements 2p and 2p+1 of its column c. Panels are stored in order, so
-	// one that is partly unused may be overlapped by the next.
-	Dot(out, a Rows, b []uint32, stride int, panels []Panel)
+	// Dot multiplies each row of a by each panel, whose pair p starts at word
+	// p*stride. Results are stored in the order of the panels, so a panel that is
+	// partly unused may be overlapped by the next.
+	Dot(out, a Rows, b []uint32, format Format, stride int, panels []Panel)
 
-	// Mix sums the vectors of the runs under each row of weights. A vector has
+	// Mix sums the bf16 vectors of the runs under each row of weights. A vector has
 	// out.Width elements, a multiple of 32; its word j holds elements j and
 	// j+out.Width/2.
 	Mix(out, weights Rows, b []uint32, runs []Run)

@@ -66,12 +66,14 @@ func TestDot(t *testing.T) {
 		for range 200 {
 			a := randomRows(r, 1+r.IntN(19), 2+2*r.IntN(40))
 			stride, step := 1+r.IntN(40), 1+r.IntN(PanelWidth)
-			b := randomWords(r, 100+a.Width/2*stride+PanelWidth)
+			// These words are finite and of a like size in every format.
+			format := Format(r.IntN(3))
+			b := randomWords(r, 100+a.Width/2*stride+format.PairWords())
 			var panels []Panel
 			for i := range 1 + r.IntN(5) {
 				panels = append(panels, Panel{Offset: r.IntN(100), Column: i * step})
 			}
-			checkTiles(t, set, a, (len(panels)-1)*step+PanelWidth, func(s Set, out, a Rows) { s.Dot(out, a, b, stride, panels) })
+			checkTiles(t, set, a, (len(panels)-1)*step+PanelWidth, func(s Set, out, a Rows) { s.Dot(out, a, b, format, stride, panels) })
 		}
 	})
 }
@@ -136,9 +138,17 @@ func BenchmarkDot(b *testing.B) {
 	for _, set := range Available() {
 		b.Run(set.Name(), func(b *testing.B) {
 			for b.Loop() {
-				set.Dot(out, a, words, PanelWidth, panels)
+				set.Dot(out, a, words, BF16, PanelWidth, panels)
 			}
 			b.ReportMetric(2*rows*inner*columns*float64(b.N)/float64(b.Elapsed().Nanoseconds()), "GFLOP/s")
 		})
+	}
+}
+
+func TestWidenF16(t *testing.T) {
+	for bits, want := range map[uint32]float32{0: 0, 0x3c00: 1, 0xc100: -2.5, 0x7bff: 65504, 0x0001: 0x1p-24, 0xffff_83ff: -1023 * 0x1p-24} {
+		if got := widenF16(bits); got != want {
+			t.Errorf("%#x is %g, want %g", bits, got, want)
+		}
 	}
 }

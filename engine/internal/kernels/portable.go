@@ -13,7 +13,11 @@ type portable struct{}
 
 func (portable) Name() string { return "portable" }
 
-func (portable) Dot(out, a Rows, b []uint32, stride int, panels []Panel) {
+func (portable) Dot(out, a Rows, b []uint32, format Format, stride int, panels []Panel) {
+	if format != BF16 {
+		dotWidened(out, a, b, format, stride, panels)
+		return
+	}
 	for _, panel := range panels {
 		for r := range a.Count {
 			x, y := a.Row(r), out.Row(r)[panel.Column:]
@@ -28,6 +32,28 @@ func (portable) Dot(out, a Rows, b []uint32, stride int, panels []Panel) {
 					s3 = s3 + even*bf16.Low(w[3]) + odd*bf16.High(w[3])
 				}
 				y[c], y[c+1], y[c+2], y[c+3] = s0, s1, s2, s3
+			}
+		}
+	}
+}
+
+// dotWidened serves the formats that cost more to widen, which it does once for
+// all the rows.
+func dotWidened(out, a Rows, b []uint32, format Format, stride int, panels []Panel) {
+	var even, odd [PanelWidth]float32
+	for _, panel := range panels {
+		for r := range a.Count {
+			clear(out.Row(r)[panel.Column:][:PanelWidth])
+		}
+		for p := range a.Width / 2 {
+			for c := range PanelWidth {
+				even[c], odd[c] = format.Pair(b[panel.Offset+p*stride:], c)
+			}
+			for r := range a.Count {
+				x, y := a.Row(r)[2*p:][:2], out.Row(r)[panel.Column:][:PanelWidth]
+				for c := range y {
+					y[c] = y[c] + x[0]*even[c] + x[1]*odd[c]
+				}
 			}
 		}
 	}

@@ -5,19 +5,49 @@
 package kernels
 
 //go:noescape
-func dotAVX2x1(out *float32, outStride int, a *float32, aStride int, b *uint32, bStride int, panels *[2]int, n int, pairs int)
+func dotBF16AVX2x1(out *float32, outStride int, a *float32, aStride int, b *uint32, bStride int, panels *[2]int, n int, pairs int)
+
+//go:noescape
+func dotF16AVX2x1(out *float32, outStride int, a *float32, aStride int, b *uint32, bStride int, panels *[2]int, n int, pairs int)
+
+//go:noescape
+func dotF32AVX2x1(out *float32, outStride int, a *float32, aStride int, b *uint32, bStride int, panels *[2]int, n int, pairs int)
 
 //go:noescape
 func mixAVX2x1(out *float32, outStride int, a *float32, aStride int, b *uint32, pairs int, runs *[2]int, n int)
 
 //go:noescape
-func dotAVX2x2(out *float32, outStride int, a *float32, aStride int, b *uint32, bStride int, panels *[2]int, n int, pairs int)
+func dotBF16AVX2x2(out *float32, outStride int, a *float32, aStride int, b *uint32, bStride int, panels *[2]int, n int, pairs int)
+
+//go:noescape
+func dotF16AVX2x2(out *float32, outStride int, a *float32, aStride int, b *uint32, bStride int, panels *[2]int, n int, pairs int)
+
+//go:noescape
+func dotF32AVX2x2(out *float32, outStride int, a *float32, aStride int, b *uint32, bStride int, panels *[2]int, n int, pairs int)
 
 //go:noescape
 func mixAVX2x2(out *float32, outStride int, a *float32, aStride int, b *uint32, pairs int, runs *[2]int, n int)
 
 //go:noescape
-func dotAVX2x4(out *float32, outStride int, a *float32, aStride int, b *uint32, bStride int, panels *[2]int, n int, pairs int)
+func dotBF16AVX2x3(out *float32, outStride int, a *float32, aStride int, b *uint32, bStride int, panels *[2]int, n int, pairs int)
+
+//go:noescape
+func dotF16AVX2x3(out *float32, outStride int, a *float32, aStride int, b *uint32, bStride int, panels *[2]int, n int, pairs int)
+
+//go:noescape
+func dotF32AVX2x3(out *float32, outStride int, a *float32, aStride int, b *uint32, bStride int, panels *[2]int, n int, pairs int)
+
+//go:noescape
+func mixAVX2x3(out *float32, outStride int, a *float32, aStride int, b *uint32, pairs int, runs *[2]int, n int)
+
+//go:noescape
+func dotBF16AVX2x4(out *float32, outStride int, a *float32, aStride int, b *uint32, bStride int, panels *[2]int, n int, pairs int)
+
+//go:noescape
+func dotF16AVX2x4(out *float32, outStride int, a *float32, aStride int, b *uint32, bStride int, panels *[2]int, n int, pairs int)
+
+//go:noescape
+func dotF32AVX2x4(out *float32, outStride int, a *float32, aStride int, b *uint32, bStride int, panels *[2]int, n int, pairs int)
 
 //go:noescape
 func mixAVX2x4(out *float32, outStride int, a *float32, aStride int, b *uint32, pairs int, runs *[2]int, n int)
@@ -32,25 +62,97 @@ func expSumAVX2(x *float32, n int, shift float32, lanes *[16]float32)
 func swiGLUAVX2(gate *float32, up *float32, n int)
 
 //go:noescape
-func dotAVX512x1(out *float32, outStride int, a *float32, aStride int, b *uint32, bStride int, panels *[2]int, n int, pairs int)
+func dotBF16AVX512x1(out *float32, outStride int, a *float32, aStride int, b *uint32, bStride int, panels *[2]int, n int, pairs int)
+
+//go:noescape
+func dotF16AVX512x1(out *float32, outStride int, a *float32, aStride int, b *uint32, bStride int, panels *[2]int, n int, pairs int)
+
+//go:noescape
+func dotF32AVX512x1(out *float32, outStride int, a *float32, aStride int, b *uint32, bStride int, panels *[2]int, n int, pairs int)
 
 //go:noescape
 func mixAVX512x1(out *float32, outStride int, a *float32, aStride int, b *uint32, pairs int, runs *[2]int, n int)
 
 //go:noescape
-func dotAVX512x2(out *float32, outStride int, a *float32, aStride int, b *uint32, bStride int, panels *[2]int, n int, pairs int)
+func dotBF16AVX512x2(out *float32, outStride int, a *float32, aStride int, b *uint32, bStride int, panels *[2]int, n int, pairs int)
+
+//go:noescape
+func dotF16AVX512x2(out *float32, outStride int, a *float32, aStride int, b *uint32, bStride int, panels *[2]int, n int, pairs int)
+
+//go:noescape
+func dotF32AVX512x2(out *float32, outStride int, a *float32, aStride int, b *uint32, bStride int, panels *[2]int, n int, pairs int)
 
 //go:noescape
 func mixAVX512x2(out *float32, outStride int, a *float32, aStride int, b *uint32, pairs int, runs *[2]int, n int)
 
 //go:noescape
-func dotAVX512x4(out *float32, outStride int, a *float32, aStride int, b *uint32, bStride int, panels *[2]int, n int, pairs int)
+func dotBF16AVX512x3(out *float32, outStride int, a *float32, aStride int, b *uint32, bStride int, panels *[2]int, n int, pairs int)
+
+//go:noescape
+func dotF16AVX512x3(out *float32, outStride int, a *float32, aStride int, b *uint32, bStride int, panels *[2]int, n int, pairs int)
+
+//go:noescape
+func dotF32AVX512x3(out *float32, outStride int, a *float32, aStride int, b *uint32, bStride int, panels *[2]int, n int, pairs int)
+
+//go:noescape
+func mixAVX512x3(out *float32, outStride int, a *float32, aStride int, b *uint32, pairs int, runs *[2]int, n int)
+
+//go:noescape
+func dotBF16AVX512x4(out *float32, outStride int, a *float32, aStride int, b *uint32, bStride int, panels *[2]int, n int, pairs int)
+
+//go:noescape
+func dotF16AVX512x4(out *float32, outStride int, a *float32, aStride int, b *uint32, bStride int, panels *[2]int, n int, pairs int)
+
+//go:noescape
+func dotF32AVX512x4(out *float32, outStride int, a *float32, aStride int, b *uint32, bStride int, panels *[2]int, n int, pairs int)
 
 //go:noescape
 func mixAVX512x4(out *float32, outStride int, a *float32, aStride int, b *uint32, pairs int, runs *[2]int, n int)
 
 //go:noescape
-func dotAVX512x8(out *float32, outStride int, a *float32, aStride int, b *uint32, bStride int, panels *[2]int, n int, pairs int)
+func dotBF16AVX512x5(out *float32, outStride int, a *float32, aStride int, b *uint32, bStride int, panels *[2]int, n int, pairs int)
+
+//go:noescape
+func dotF16AVX512x5(out *float32, outStride int, a *float32, aStride int, b *uint32, bStride int, panels *[2]int, n int, pairs int)
+
+//go:noescape
+func dotF32AVX512x5(out *float32, outStride int, a *float32, aStride int, b *uint32, bStride int, panels *[2]int, n int, pairs int)
+
+//go:noescape
+func mixAVX512x5(out *float32, outStride int, a *float32, aStride int, b *uint32, pairs int, runs *[2]int, n int)
+
+//go:noescape
+func dotBF16AVX512x6(out *float32, outStride int, a *float32, aStride int, b *uint32, bStride int, panels *[2]int, n int, pairs int)
+
+//go:noescape
+func dotF16AVX512x6(out *float32, outStride int, a *float32, aStride int, b *uint32, bStride int, panels *[2]int, n int, pairs int)
+
+//go:noescape
+func dotF32AVX512x6(out *float32, outStride int, a *float32, aStride int, b *uint32, bStride int, panels *[2]int, n int, pairs int)
+
+//go:noescape
+func mixAVX512x6(out *float32, outStride int, a *float32, aStride int, b *uint32, pairs int, runs *[2]int, n int)
+
+//go:noescape
+func dotBF16AVX512x7(out *float32, outStride int, a *float32, aStride int, b *uint32, bStride int, panels *[2]int, n int, pairs int)
+
+//go:noescape
+func dotF16AVX512x7(out *float32, outStride int, a *float32, aStride int, b *uint32, bStride int, panels *[2]int, n int, pairs int)
+
+//go:noescape
+func dotF32AVX512x7(out *float32, outStride int, a *float32, aStride int, b *uint32, bStride int, panels *[2]int, n int, pairs int)
+
+//go:noescape
+func mixAVX512x7(out *float32, outStride int, a *float32, aStride int, b *uint32, pairs int, runs *[2]int, n int)
+
+//go:noescape
+func dotBF16AVX512x8(out *float32, outStride int, a *float32, aStride int, b *uint32, bStride int, panels *[2]int, n int, pairs int)
+
+//go:noescape
+func dotF16AVX512x8(out *float32, outStride int, a *float32, aStride int, b *uint32, bStride int, panels *[2]int, n int, pairs int)
+
+//go:noescape
+func dotF32AVX512x8(out *float32, outStride int, a *float32, aStride int, b *uint32, bStride int, panels *[2]int, n int, pairs int)
 
 //go:noescape
 func mixAVX512x8(out *float32, outStride int, a *float32, aStride int, b *uint32, pairs int, runs *[2]int, n int)

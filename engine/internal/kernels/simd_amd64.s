@@ -17,9 +17,9 @@ DATA expConstants<>+36(SB)/4, $0x3f000000
 DATA expConstants<>+40(SB)/4, $0x3f800000
 GLOBL expConstants<>(SB), RODATA|NOPTR, $44
 
-// func dotAVX2x1(out *float32, outStride int, a *float32, aStride int, b *uint32, bStride int, panels *[2]int, n int, pairs int)
-// Requires: AVX, AVX2, FMA3
-TEXT ·dotAVX2x1(SB), NOSPLIT, $8-72
+// func dotBF16AVX2x1(out *float32, outStride int, a *float32, aStride int, b *uint32, bStride int, panels *[2]int, n int, pairs int)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·dotBF16AVX2x1(SB), NOSPLIT, $8-72
 	MOVL         $0xffff0000, AX
 	MOVL         AX, (SP)
 	VBROADCASTSS (SP), Y0
@@ -43,6 +43,7 @@ tile:
 	VPXOR Y2, Y2, Y2
 
 pair:
+	PREFETCHT1   4096(DX)
 	VMOVUPS      (DX), Y4
 	VPSLLD       $0x10, Y4, Y3
 	VPAND        Y0, Y4, Y4
@@ -80,8 +81,127 @@ pair:
 	VZEROUPPER
 	RET
 
+// func dotF16AVX2x1(out *float32, outStride int, a *float32, aStride int, b *uint32, bStride int, panels *[2]int, n int, pairs int)
+// Requires: AVX, AVX2, F16C, FMA3, MMX+
+TEXT ·dotF16AVX2x1(SB), NOSPLIT, $0-72
+	MOVQ panels+48(FP), AX
+	MOVQ n+56(FP), CX
+
+tile:
+	MOVQ  (AX), DX
+	MOVQ  b+32(FP), BX
+	LEAQ  (BX)(DX*4), DX
+	MOVQ  (AX), BX
+	MOVQ  b+32(FP), SI
+	LEAQ  16(SI)(BX*4), BX
+	MOVQ  a+16(FP), SI
+	MOVQ  aStride+24(FP), DI
+	SHLQ  $0x02, DI
+	MOVQ  bStride+40(FP), DI
+	SHLQ  $0x02, DI
+	MOVQ  pairs+64(FP), R8
+	VPXOR Y0, Y0, Y0
+	VPXOR Y1, Y1, Y1
+
+pair:
+	PREFETCHT1   4096(DX)
+	VCVTPH2PS    (DX), Y2
+	VCVTPH2PS    32(DX), Y3
+	VCVTPH2PS    (BX), Y4
+	VCVTPH2PS    32(BX), Y5
+	VBROADCASTSS (SI), Y6
+	VFMADD231PS  Y2, Y6, Y0
+	VFMADD231PS  Y4, Y6, Y1
+	VBROADCASTSS 4(SI), Y2
+	VFMADD231PS  Y3, Y2, Y0
+	VFMADD231PS  Y5, Y2, Y1
+	ADDQ         $0x08, SI
+	ADDQ         DI, DX
+	ADDQ         DI, BX
+	DECQ         R8
+	JNZ          pair
+	MOVQ         out+0(FP), DX
+	MOVQ         outStride+8(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         8(AX), SI
+	LEAQ         (DX)(SI*4), DX
+	VMOVUPS      Y0, (DX)
+	ADDQ         BX, DX
+	MOVQ         out+0(FP), DX
+	MOVQ         outStride+8(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         8(AX), SI
+	LEAQ         (DX)(SI*4), DX
+	VMOVUPS      Y1, 32(DX)
+	ADDQ         BX, DX
+	ADDQ         $0x10, AX
+	SUBQ         $0x01, CX
+	JG           tile
+	VZEROUPPER
+	RET
+
+// func dotF32AVX2x1(out *float32, outStride int, a *float32, aStride int, b *uint32, bStride int, panels *[2]int, n int, pairs int)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·dotF32AVX2x1(SB), NOSPLIT, $0-72
+	MOVQ panels+48(FP), AX
+	MOVQ n+56(FP), CX
+
+tile:
+	MOVQ  (AX), DX
+	MOVQ  b+32(FP), BX
+	LEAQ  (BX)(DX*4), DX
+	MOVQ  (AX), BX
+	MOVQ  b+32(FP), SI
+	LEAQ  32(SI)(BX*4), BX
+	MOVQ  a+16(FP), SI
+	MOVQ  aStride+24(FP), DI
+	SHLQ  $0x02, DI
+	MOVQ  bStride+40(FP), DI
+	SHLQ  $0x02, DI
+	MOVQ  pairs+64(FP), R8
+	VPXOR Y0, Y0, Y0
+	VPXOR Y1, Y1, Y1
+
+pair:
+	PREFETCHT1   4096(DX)
+	PREFETCHT1   4160(DX)
+	VMOVUPS      (DX), Y2
+	VMOVUPS      64(DX), Y3
+	VMOVUPS      (BX), Y4
+	VMOVUPS      64(BX), Y5
+	VBROADCASTSS (SI), Y6
+	VFMADD231PS  Y2, Y6, Y0
+	VFMADD231PS  Y4, Y6, Y1
+	VBROADCASTSS 4(SI), Y2
+	VFMADD231PS  Y3, Y2, Y0
+	VFMADD231PS  Y5, Y2, Y1
+	ADDQ         $0x08, SI
+	ADDQ         DI, DX
+	ADDQ         DI, BX
+	DECQ         R8
+	JNZ          pair
+	MOVQ         out+0(FP), DX
+	MOVQ         outStride+8(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         8(AX), SI
+	LEAQ         (DX)(SI*4), DX
+	VMOVUPS      Y0, (DX)
+	ADDQ         BX, DX
+	MOVQ         out+0(FP), DX
+	MOVQ         outStride+8(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         8(AX), SI
+	LEAQ         (DX)(SI*4), DX
+	VMOVUPS      Y1, 32(DX)
+	ADDQ         BX, DX
+	ADDQ         $0x10, AX
+	SUBQ         $0x01, CX
+	JG           tile
+	VZEROUPPER
+	RET
+
 // func mixAVX2x1(out *float32, outStride int, a *float32, aStride int, b *uint32, pairs int, runs *[2]int, n int)
-// Requires: AVX, AVX2, FMA3
+// Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·mixAVX2x1(SB), NOSPLIT, $8-64
 	MOVL         $0xffff0000, AX
 	MOVL         AX, (SP)
@@ -103,6 +223,7 @@ run:
 	MOVQ 8(CX), DI
 
 vector:
+	PREFETCHT1   4096(SI)
 	VMOVUPS      (SI), Y4
 	VPSLLD       $0x10, Y4, Y3
 	VPAND        Y0, Y4, Y4
@@ -131,9 +252,9 @@ vector:
 	VZEROUPPER
 	RET
 
-// func dotAVX2x2(out *float32, outStride int, a *float32, aStride int, b *uint32, bStride int, panels *[2]int, n int, pairs int)
-// Requires: AVX, AVX2, FMA3
-TEXT ·dotAVX2x2(SB), NOSPLIT, $8-72
+// func dotBF16AVX2x2(out *float32, outStride int, a *float32, aStride int, b *uint32, bStride int, panels *[2]int, n int, pairs int)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·dotBF16AVX2x2(SB), NOSPLIT, $8-72
 	MOVL         $0xffff0000, AX
 	MOVL         AX, (SP)
 	VBROADCASTSS (SP), Y0
@@ -159,6 +280,7 @@ tile:
 	VPXOR Y4, Y4, Y4
 
 pair:
+	PREFETCHT1   4096(DX)
 	VMOVUPS      (DX), Y6
 	VPSLLD       $0x10, Y6, Y5
 	VPAND        Y0, Y6, Y6
@@ -206,8 +328,151 @@ pair:
 	VZEROUPPER
 	RET
 
+// func dotF16AVX2x2(out *float32, outStride int, a *float32, aStride int, b *uint32, bStride int, panels *[2]int, n int, pairs int)
+// Requires: AVX, AVX2, F16C, FMA3, MMX+
+TEXT ·dotF16AVX2x2(SB), NOSPLIT, $0-72
+	MOVQ panels+48(FP), AX
+	MOVQ n+56(FP), CX
+
+tile:
+	MOVQ  (AX), DX
+	MOVQ  b+32(FP), BX
+	LEAQ  (BX)(DX*4), DX
+	MOVQ  (AX), BX
+	MOVQ  b+32(FP), SI
+	LEAQ  16(SI)(BX*4), BX
+	MOVQ  a+16(FP), SI
+	MOVQ  aStride+24(FP), DI
+	SHLQ  $0x02, DI
+	MOVQ  bStride+40(FP), R8
+	SHLQ  $0x02, R8
+	MOVQ  pairs+64(FP), R9
+	VPXOR Y0, Y0, Y0
+	VPXOR Y1, Y1, Y1
+	VPXOR Y2, Y2, Y2
+	VPXOR Y3, Y3, Y3
+
+pair:
+	PREFETCHT1   4096(DX)
+	VCVTPH2PS    (DX), Y4
+	VCVTPH2PS    32(DX), Y5
+	VCVTPH2PS    (BX), Y6
+	VCVTPH2PS    32(BX), Y7
+	VBROADCASTSS (SI), Y8
+	VFMADD231PS  Y4, Y8, Y0
+	VFMADD231PS  Y6, Y8, Y1
+	VBROADCASTSS (SI)(DI*1), Y8
+	VFMADD231PS  Y4, Y8, Y2
+	VFMADD231PS  Y6, Y8, Y3
+	VBROADCASTSS 4(SI), Y4
+	VFMADD231PS  Y5, Y4, Y0
+	VFMADD231PS  Y7, Y4, Y1
+	VBROADCASTSS 4(SI)(DI*1), Y4
+	VFMADD231PS  Y5, Y4, Y2
+	VFMADD231PS  Y7, Y4, Y3
+	ADDQ         $0x08, SI
+	ADDQ         R8, DX
+	ADDQ         R8, BX
+	DECQ         R9
+	JNZ          pair
+	MOVQ         out+0(FP), DX
+	MOVQ         outStride+8(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         8(AX), SI
+	LEAQ         (DX)(SI*4), DX
+	VMOVUPS      Y0, (DX)
+	ADDQ         BX, DX
+	VMOVUPS      Y2, (DX)
+	ADDQ         BX, DX
+	MOVQ         out+0(FP), DX
+	MOVQ         outStride+8(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         8(AX), SI
+	LEAQ         (DX)(SI*4), DX
+	VMOVUPS      Y1, 32(DX)
+	ADDQ         BX, DX
+	VMOVUPS      Y3, 32(DX)
+	ADDQ         BX, DX
+	ADDQ         $0x10, AX
+	SUBQ         $0x01, CX
+	JG           tile
+	VZEROUPPER
+	RET
+
+// func dotF32AVX2x2(out *float32, outStride int, a *float32, aStride int, b *uint32, bStride int, panels *[2]int, n int, pairs int)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·dotF32AVX2x2(SB), NOSPLIT, $0-72
+	MOVQ panels+48(FP), AX
+	MOVQ n+56(FP), CX
+
+tile:
+	MOVQ  (AX), DX
+	MOVQ  b+32(FP), BX
+	LEAQ  (BX)(DX*4), DX
+	MOVQ  (AX), BX
+	MOVQ  b+32(FP), SI
+	LEAQ  32(SI)(BX*4), BX
+	MOVQ  a+16(FP), SI
+	MOVQ  aStride+24(FP), DI
+	SHLQ  $0x02, DI
+	MOVQ  bStride+40(FP), R8
+	SHLQ  $0x02, R8
+	MOVQ  pairs+64(FP), R9
+	VPXOR Y0, Y0, Y0
+	VPXOR Y1, Y1, Y1
+	VPXOR Y2, Y2, Y2
+	VPXOR Y3, Y3, Y3
+
+pair:
+	PREFETCHT1   4096(DX)
+	PREFETCHT1   4160(DX)
+	VMOVUPS      (DX), Y4
+	VMOVUPS      64(DX), Y5
+	VMOVUPS      (BX), Y6
+	VMOVUPS      64(BX), Y7
+	VBROADCASTSS (SI), Y8
+	VFMADD231PS  Y4, Y8, Y0
+	VFMADD231PS  Y6, Y8, Y1
+	VBROADCASTSS (SI)(DI*1), Y8
+	VFMADD231PS  Y4, Y8, Y2
+	VFMADD231PS  Y6, Y8, Y3
+	VBROADCASTSS 4(SI), Y4
+	VFMADD231PS  Y5, Y4, Y0
+	VFMADD231PS  Y7, Y4, Y1
+	VBROADCASTSS 4(SI)(DI*1), Y4
+	VFMADD231PS  Y5, Y4, Y2
+	VFMADD231PS  Y7, Y4, Y3
+	ADDQ         $0x08, SI
+	ADDQ         R8, DX
+	ADDQ         R8, BX
+	DECQ         R9
+	JNZ          pair
+	MOVQ         out+0(FP), DX
+	MOVQ         outStride+8(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         8(AX), SI
+	LEAQ         (DX)(SI*4), DX
+	VMOVUPS      Y0, (DX)
+	ADDQ         BX, DX
+	VMOVUPS      Y2, (DX)
+	ADDQ         BX, DX
+	MOVQ         out+0(FP), DX
+	MOVQ         outStride+8(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         8(AX), SI
+	LEAQ         (DX)(SI*4), DX
+	VMOVUPS      Y1, 32(DX)
+	ADDQ         BX, DX
+	VMOVUPS      Y3, 32(DX)
+	ADDQ         BX, DX
+	ADDQ         $0x10, AX
+	SUBQ         $0x01, CX
+	JG           tile
+	VZEROUPPER
+	RET
+
 // func mixAVX2x2(out *float32, outStride int, a *float32, aStride int, b *uint32, pairs int, runs *[2]int, n int)
-// Requires: AVX, AVX2, FMA3
+// Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·mixAVX2x2(SB), NOSPLIT, $8-64
 	MOVL         $0xffff0000, AX
 	MOVL         AX, (SP)
@@ -231,6 +496,7 @@ run:
 	MOVQ 8(DX), R8
 
 vector:
+	PREFETCHT1   4096(DI)
 	VMOVUPS      (DI), Y6
 	VPSLLD       $0x10, Y6, Y5
 	VPAND        Y0, Y6, Y6
@@ -266,9 +532,334 @@ vector:
 	VZEROUPPER
 	RET
 
-// func dotAVX2x4(out *float32, outStride int, a *float32, aStride int, b *uint32, bStride int, panels *[2]int, n int, pairs int)
-// Requires: AVX, AVX2, FMA3
-TEXT ·dotAVX2x4(SB), NOSPLIT, $8-72
+// func dotBF16AVX2x3(out *float32, outStride int, a *float32, aStride int, b *uint32, bStride int, panels *[2]int, n int, pairs int)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·dotBF16AVX2x3(SB), NOSPLIT, $8-72
+	MOVL         $0xffff0000, AX
+	MOVL         AX, (SP)
+	VBROADCASTSS (SP), Y0
+	MOVQ         panels+48(FP), AX
+	MOVQ         n+56(FP), CX
+
+tile:
+	MOVQ  (AX), DX
+	MOVQ  b+32(FP), BX
+	LEAQ  (BX)(DX*4), DX
+	MOVQ  (AX), BX
+	MOVQ  b+32(FP), SI
+	LEAQ  32(SI)(BX*4), BX
+	MOVQ  a+16(FP), SI
+	MOVQ  aStride+24(FP), DI
+	SHLQ  $0x02, DI
+	MOVQ  bStride+40(FP), R8
+	SHLQ  $0x02, R8
+	MOVQ  pairs+64(FP), R9
+	VPXOR Y1, Y1, Y1
+	VPXOR Y2, Y2, Y2
+	VPXOR Y3, Y3, Y3
+	VPXOR Y4, Y4, Y4
+	VPXOR Y5, Y5, Y5
+	VPXOR Y6, Y6, Y6
+
+pair:
+	PREFETCHT1   4096(DX)
+	VMOVUPS      (DX), Y8
+	VPSLLD       $0x10, Y8, Y7
+	VPAND        Y0, Y8, Y8
+	VMOVUPS      (BX), Y10
+	VPSLLD       $0x10, Y10, Y9
+	VPAND        Y0, Y10, Y10
+	VBROADCASTSS (SI), Y11
+	VFMADD231PS  Y7, Y11, Y1
+	VFMADD231PS  Y9, Y11, Y2
+	VBROADCASTSS (SI)(DI*1), Y11
+	VFMADD231PS  Y7, Y11, Y3
+	VFMADD231PS  Y9, Y11, Y4
+	VBROADCASTSS (SI)(DI*2), Y11
+	VFMADD231PS  Y7, Y11, Y5
+	VFMADD231PS  Y9, Y11, Y6
+	VBROADCASTSS 4(SI), Y7
+	VFMADD231PS  Y8, Y7, Y1
+	VFMADD231PS  Y10, Y7, Y2
+	VBROADCASTSS 4(SI)(DI*1), Y7
+	VFMADD231PS  Y8, Y7, Y3
+	VFMADD231PS  Y10, Y7, Y4
+	VBROADCASTSS 4(SI)(DI*2), Y7
+	VFMADD231PS  Y8, Y7, Y5
+	VFMADD231PS  Y10, Y7, Y6
+	ADDQ         $0x08, SI
+	ADDQ         R8, DX
+	ADDQ         R8, BX
+	DECQ         R9
+	JNZ          pair
+	MOVQ         out+0(FP), DX
+	MOVQ         outStride+8(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         8(AX), SI
+	LEAQ         (DX)(SI*4), DX
+	VMOVUPS      Y1, (DX)
+	ADDQ         BX, DX
+	VMOVUPS      Y3, (DX)
+	ADDQ         BX, DX
+	VMOVUPS      Y5, (DX)
+	ADDQ         BX, DX
+	MOVQ         out+0(FP), DX
+	MOVQ         outStride+8(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         8(AX), SI
+	LEAQ         (DX)(SI*4), DX
+	VMOVUPS      Y2, 32(DX)
+	ADDQ         BX, DX
+	VMOVUPS      Y4, 32(DX)
+	ADDQ         BX, DX
+	VMOVUPS      Y6, 32(DX)
+	ADDQ         BX, DX
+	ADDQ         $0x10, AX
+	SUBQ         $0x01, CX
+	JG           tile
+	VZEROUPPER
+	RET
+
+// func dotF16AVX2x3(out *float32, outStride int, a *float32, aStride int, b *uint32, bStride int, panels *[2]int, n int, pairs int)
+// Requires: AVX, AVX2, F16C, FMA3, MMX+
+TEXT ·dotF16AVX2x3(SB), NOSPLIT, $0-72
+	MOVQ panels+48(FP), AX
+	MOVQ n+56(FP), CX
+
+tile:
+	MOVQ  (AX), DX
+	MOVQ  b+32(FP), BX
+	LEAQ  (BX)(DX*4), DX
+	MOVQ  (AX), BX
+	MOVQ  b+32(FP), SI
+	LEAQ  16(SI)(BX*4), BX
+	MOVQ  a+16(FP), SI
+	MOVQ  aStride+24(FP), DI
+	SHLQ  $0x02, DI
+	MOVQ  bStride+40(FP), R8
+	SHLQ  $0x02, R8
+	MOVQ  pairs+64(FP), R9
+	VPXOR Y0, Y0, Y0
+	VPXOR Y1, Y1, Y1
+	VPXOR Y2, Y2, Y2
+	VPXOR Y3, Y3, Y3
+	VPXOR Y4, Y4, Y4
+	VPXOR Y5, Y5, Y5
+
+pair:
+	PREFETCHT1   4096(DX)
+	VCVTPH2PS    (DX), Y6
+	VCVTPH2PS    32(DX), Y7
+	VCVTPH2PS    (BX), Y8
+	VCVTPH2PS    32(BX), Y9
+	VBROADCASTSS (SI), Y10
+	VFMADD231PS  Y6, Y10, Y0
+	VFMADD231PS  Y8, Y10, Y1
+	VBROADCASTSS (SI)(DI*1), Y10
+	VFMADD231PS  Y6, Y10, Y2
+	VFMADD231PS  Y8, Y10, Y3
+	VBROADCASTSS (SI)(DI*2), Y10
+	VFMADD231PS  Y6, Y10, Y4
+	VFMADD231PS  Y8, Y10, Y5
+	VBROADCASTSS 4(SI), Y6
+	VFMADD231PS  Y7, Y6, Y0
+	VFMADD231PS  Y9, Y6, Y1
+	VBROADCASTSS 4(SI)(DI*1), Y6
+	VFMADD231PS  Y7, Y6, Y2
+	VFMADD231PS  Y9, Y6, Y3
+	VBROADCASTSS 4(SI)(DI*2), Y6
+	VFMADD231PS  Y7, Y6, Y4
+	VFMADD231PS  Y9, Y6, Y5
+	ADDQ         $0x08, SI
+	ADDQ         R8, DX
+	ADDQ         R8, BX
+	DECQ         R9
+	JNZ          pair
+	MOVQ         out+0(FP), DX
+	MOVQ         outStride+8(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         8(AX), SI
+	LEAQ         (DX)(SI*4), DX
+	VMOVUPS      Y0, (DX)
+	ADDQ         BX, DX
+	VMOVUPS      Y2, (DX)
+	ADDQ         BX, DX
+	VMOVUPS      Y4, (DX)
+	ADDQ         BX, DX
+	MOVQ         out+0(FP), DX
+	MOVQ         outStride+8(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         8(AX), SI
+	LEAQ         (DX)(SI*4), DX
+	VMOVUPS      Y1, 32(DX)
+	ADDQ         BX, DX
+	VMOVUPS      Y3, 32(DX)
+	ADDQ         BX, DX
+	VMOVUPS      Y5, 32(DX)
+	ADDQ         BX, DX
+	ADDQ         $0x10, AX
+	SUBQ         $0x01, CX
+	JG           tile
+	VZEROUPPER
+	RET
+
+// func dotF32AVX2x3(out *float32, outStride int, a *float32, aStride int, b *uint32, bStride int, panels *[2]int, n int, pairs int)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·dotF32AVX2x3(SB), NOSPLIT, $0-72
+	MOVQ panels+48(FP), AX
+	MOVQ n+56(FP), CX
+
+tile:
+	MOVQ  (AX), DX
+	MOVQ  b+32(FP), BX
+	LEAQ  (BX)(DX*4), DX
+	MOVQ  (AX), BX
+	MOVQ  b+32(FP), SI
+	LEAQ  32(SI)(BX*4), BX
+	MOVQ  a+16(FP), SI
+	MOVQ  aStride+24(FP), DI
+	SHLQ  $0x02, DI
+	MOVQ  bStride+40(FP), R8
+	SHLQ  $0x02, R8
+	MOVQ  pairs+64(FP), R9
+	VPXOR Y0, Y0, Y0
+	VPXOR Y1, Y1, Y1
+	VPXOR Y2, Y2, Y2
+	VPXOR Y3, Y3, Y3
+	VPXOR Y4, Y4, Y4
+	VPXOR Y5, Y5, Y5
+
+pair:
+	PREFETCHT1   4096(DX)
+	PREFETCHT1   4160(DX)
+	VMOVUPS      (DX), Y6
+	VMOVUPS      64(DX), Y7
+	VMOVUPS      (BX), Y8
+	VMOVUPS      64(BX), Y9
+	VBROADCASTSS (SI), Y10
+	VFMADD231PS  Y6, Y10, Y0
+	VFMADD231PS  Y8, Y10, Y1
+	VBROADCASTSS (SI)(DI*1), Y10
+	VFMADD231PS  Y6, Y10, Y2
+	VFMADD231PS  Y8, Y10, Y3
+	VBROADCASTSS (SI)(DI*2), Y10
+	VFMADD231PS  Y6, Y10, Y4
+	VFMADD231PS  Y8, Y10, Y5
+	VBROADCASTSS 4(SI), Y6
+	VFMADD231PS  Y7, Y6, Y0
+	VFMADD231PS  Y9, Y6, Y1
+	VBROADCASTSS 4(SI)(DI*1), Y6
+	VFMADD231PS  Y7, Y6, Y2
+	VFMADD231PS  Y9, Y6, Y3
+	VBROADCASTSS 4(SI)(DI*2), Y6
+	VFMADD231PS  Y7, Y6, Y4
+	VFMADD231PS  Y9, Y6, Y5
+	ADDQ         $0x08, SI
+	ADDQ         R8, DX
+	ADDQ         R8, BX
+	DECQ         R9
+	JNZ          pair
+	MOVQ         out+0(FP), DX
+	MOVQ         outStride+8(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         8(AX), SI
+	LEAQ         (DX)(SI*4), DX
+	VMOVUPS      Y0, (DX)
+	ADDQ         BX, DX
+	VMOVUPS      Y2, (DX)
+	ADDQ         BX, DX
+	VMOVUPS      Y4, (DX)
+	ADDQ         BX, DX
+	MOVQ         out+0(FP), DX
+	MOVQ         outStride+8(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         8(AX), SI
+	LEAQ         (DX)(SI*4), DX
+	VMOVUPS      Y1, 32(DX)
+	ADDQ         BX, DX
+	VMOVUPS      Y3, 32(DX)
+	ADDQ         BX, DX
+	VMOVUPS      Y5, 32(DX)
+	ADDQ         BX, DX
+	ADDQ         $0x10, AX
+	SUBQ         $0x01, CX
+	JG           tile
+	VZEROUPPER
+	RET
+
+// func mixAVX2x3(out *float32, outStride int, a *float32, aStride int, b *uint32, pairs int, runs *[2]int, n int)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·mixAVX2x3(SB), NOSPLIT, $8-64
+	MOVL         $0xffff0000, AX
+	MOVL         AX, (SP)
+	VBROADCASTSS (SP), Y0
+	MOVQ         a+16(FP), AX
+	MOVQ         aStride+24(FP), CX
+	SHLQ         $0x02, CX
+	MOVQ         runs+48(FP), DX
+	MOVQ         n+56(FP), BX
+	MOVQ         pairs+40(FP), SI
+	SHLQ         $0x02, SI
+	VPXOR        Y1, Y1, Y1
+	VPXOR        Y2, Y2, Y2
+	VPXOR        Y3, Y3, Y3
+	VPXOR        Y4, Y4, Y4
+	VPXOR        Y5, Y5, Y5
+	VPXOR        Y6, Y6, Y6
+
+run:
+	MOVQ (DX), DI
+	MOVQ b+32(FP), R8
+	LEAQ (R8)(DI*4), DI
+	MOVQ 8(DX), R8
+
+vector:
+	PREFETCHT1   4096(DI)
+	VMOVUPS      (DI), Y8
+	VPSLLD       $0x10, Y8, Y7
+	VPAND        Y0, Y8, Y8
+	VBROADCASTSS (AX), Y9
+	VFMADD231PS  Y7, Y9, Y1
+	VFMADD231PS  Y8, Y9, Y2
+	VBROADCASTSS (AX)(CX*1), Y9
+	VFMADD231PS  Y7, Y9, Y3
+	VFMADD231PS  Y8, Y9, Y4
+	VBROADCASTSS (AX)(CX*2), Y9
+	VFMADD231PS  Y7, Y9, Y5
+	VFMADD231PS  Y8, Y9, Y6
+	ADDQ         $0x04, AX
+	ADDQ         SI, DI
+	DECQ         R8
+	JNZ          vector
+	ADDQ         $0x10, DX
+	DECQ         BX
+	JNZ          run
+	MOVQ         out+0(FP), AX
+	MOVQ         outStride+8(FP), CX
+	SHLQ         $0x02, CX
+	VMOVUPS      Y1, (AX)
+	ADDQ         CX, AX
+	VMOVUPS      Y3, (AX)
+	ADDQ         CX, AX
+	VMOVUPS      Y5, (AX)
+	ADDQ         CX, AX
+	MOVQ         pairs+40(FP), AX
+	MOVQ         out+0(FP), CX
+	MOVQ         outStride+8(FP), DX
+	SHLQ         $0x02, DX
+	LEAQ         (CX)(AX*4), CX
+	VMOVUPS      Y2, (CX)
+	ADDQ         DX, CX
+	VMOVUPS      Y4, (CX)
+	ADDQ         DX, CX
+	VMOVUPS      Y6, (CX)
+	ADDQ         DX, CX
+	VZEROUPPER
+	RET
+
+// func dotBF16AVX2x4(out *float32, outStride int, a *float32, aStride int, b *uint32, bStride int, panels *[2]int, n int, pairs int)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·dotBF16AVX2x4(SB), NOSPLIT, $8-72
 	MOVL         $0xffff0000, AX
 	MOVL         AX, (SP)
 	VBROADCASTSS (SP), Y0
@@ -299,6 +890,7 @@ tile:
 	VPXOR Y8, Y8, Y8
 
 pair:
+	PREFETCHT1   4096(DX)
 	VMOVUPS      (DX), Y10
 	VPSLLD       $0x10, Y10, Y9
 	VPAND        Y0, Y10, Y10
@@ -366,8 +958,201 @@ pair:
 	VZEROUPPER
 	RET
 
+// func dotF16AVX2x4(out *float32, outStride int, a *float32, aStride int, b *uint32, bStride int, panels *[2]int, n int, pairs int)
+// Requires: AVX, AVX2, F16C, FMA3, MMX+
+TEXT ·dotF16AVX2x4(SB), NOSPLIT, $0-72
+	MOVQ panels+48(FP), AX
+	MOVQ n+56(FP), CX
+
+tile:
+	MOVQ  (AX), DX
+	MOVQ  b+32(FP), BX
+	LEAQ  (BX)(DX*4), DX
+	MOVQ  (AX), BX
+	MOVQ  b+32(FP), SI
+	LEAQ  16(SI)(BX*4), BX
+	MOVQ  a+16(FP), SI
+	MOVQ  aStride+24(FP), DI
+	SHLQ  $0x02, DI
+	LEAQ  (DI)(DI*2), R8
+	MOVQ  bStride+40(FP), R9
+	SHLQ  $0x02, R9
+	MOVQ  pairs+64(FP), R10
+	VPXOR Y0, Y0, Y0
+	VPXOR Y1, Y1, Y1
+	VPXOR Y2, Y2, Y2
+	VPXOR Y3, Y3, Y3
+	VPXOR Y4, Y4, Y4
+	VPXOR Y5, Y5, Y5
+	VPXOR Y6, Y6, Y6
+	VPXOR Y7, Y7, Y7
+
+pair:
+	PREFETCHT1   4096(DX)
+	VCVTPH2PS    (DX), Y8
+	VCVTPH2PS    32(DX), Y9
+	VCVTPH2PS    (BX), Y10
+	VCVTPH2PS    32(BX), Y11
+	VBROADCASTSS (SI), Y12
+	VFMADD231PS  Y8, Y12, Y0
+	VFMADD231PS  Y10, Y12, Y1
+	VBROADCASTSS (SI)(DI*1), Y12
+	VFMADD231PS  Y8, Y12, Y2
+	VFMADD231PS  Y10, Y12, Y3
+	VBROADCASTSS (SI)(DI*2), Y12
+	VFMADD231PS  Y8, Y12, Y4
+	VFMADD231PS  Y10, Y12, Y5
+	VBROADCASTSS (SI)(R8*1), Y12
+	VFMADD231PS  Y8, Y12, Y6
+	VFMADD231PS  Y10, Y12, Y7
+	VBROADCASTSS 4(SI), Y8
+	VFMADD231PS  Y9, Y8, Y0
+	VFMADD231PS  Y11, Y8, Y1
+	VBROADCASTSS 4(SI)(DI*1), Y8
+	VFMADD231PS  Y9, Y8, Y2
+	VFMADD231PS  Y11, Y8, Y3
+	VBROADCASTSS 4(SI)(DI*2), Y8
+	VFMADD231PS  Y9, Y8, Y4
+	VFMADD231PS  Y11, Y8, Y5
+	VBROADCASTSS 4(SI)(R8*1), Y8
+	VFMADD231PS  Y9, Y8, Y6
+	VFMADD231PS  Y11, Y8, Y7
+	ADDQ         $0x08, SI
+	ADDQ         R9, DX
+	ADDQ         R9, BX
+	DECQ         R10
+	JNZ          pair
+	MOVQ         out+0(FP), DX
+	MOVQ         outStride+8(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         8(AX), SI
+	LEAQ         (DX)(SI*4), DX
+	VMOVUPS      Y0, (DX)
+	ADDQ         BX, DX
+	VMOVUPS      Y2, (DX)
+	ADDQ         BX, DX
+	VMOVUPS      Y4, (DX)
+	ADDQ         BX, DX
+	VMOVUPS      Y6, (DX)
+	ADDQ         BX, DX
+	MOVQ         out+0(FP), DX
+	MOVQ         outStride+8(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         8(AX), SI
+	LEAQ         (DX)(SI*4), DX
+	VMOVUPS      Y1, 32(DX)
+	ADDQ         BX, DX
+	VMOVUPS      Y3, 32(DX)
+	ADDQ         BX, DX
+	VMOVUPS      Y5, 32(DX)
+	ADDQ         BX, DX
+	VMOVUPS      Y7, 32(DX)
+	ADDQ         BX, DX
+	ADDQ         $0x10, AX
+	SUBQ         $0x01, CX
+	JG           tile
+	VZEROUPPER
+	RET
+
+// func dotF32AVX2x4(out *float32, outStride int, a *float32, aStride int, b *uint32, bStride int, panels *[2]int, n int, pairs int)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·dotF32AVX2x4(SB), NOSPLIT, $0-72
+	MOVQ panels+48(FP), AX
+	MOVQ n+56(FP), CX
+
+tile:
+	MOVQ  (AX), DX
+	MOVQ  b+32(FP), BX
+	LEAQ  (BX)(DX*4), DX
+	MOVQ  (AX), BX
+	MOVQ  b+32(FP), SI
+	LEAQ  32(SI)(BX*4), BX
+	MOVQ  a+16(FP), SI
+	MOVQ  aStride+24(FP), DI
+	SHLQ  $0x02, DI
+	LEAQ  (DI)(DI*2), R8
+	MOVQ  bStride+40(FP), R9
+	SHLQ  $0x02, R9
+	MOVQ  pairs+64(FP), R10
+	VPXOR Y0, Y0, Y0
+	VPXOR Y1, Y1, Y1
+	VPXOR Y2, Y2, Y2
+	VPXOR Y3, Y3, Y3
+	VPXOR Y4, Y4, Y4
+	VPXOR Y5, Y5, Y5
+	VPXOR Y6, Y6, Y6
+	VPXOR Y7, Y7, Y7
+
+pair:
+	PREFETCHT1   4096(DX)
+	PREFETCHT1   4160(DX)
+	VMOVUPS      (DX), Y8
+	VMOVUPS      64(DX), Y9
+	VMOVUPS      (BX), Y10
+	VMOVUPS      64(BX), Y11
+	VBROADCASTSS (SI), Y12
+	VFMADD231PS  Y8, Y12, Y0
+	VFMADD231PS  Y10, Y12, Y1
+	VBROADCASTSS (SI)(DI*1), Y12
+	VFMADD231PS  Y8, Y12, Y2
+	VFMADD231PS  Y10, Y12, Y3
+	VBROADCASTSS (SI)(DI*2), Y12
+	VFMADD231PS  Y8, Y12, Y4
+	VFMADD231PS  Y10, Y12, Y5
+	VBROADCASTSS (SI)(R8*1), Y12
+	VFMADD231PS  Y8, Y12, Y6
+	VFMADD231PS  Y10, Y12, Y7
+	VBROADCASTSS 4(SI), Y8
+	VFMADD231PS  Y9, Y8, Y0
+	VFMADD231PS  Y11, Y8, Y1
+	VBROADCASTSS 4(SI)(DI*1), Y8
+	VFMADD231PS  Y9, Y8, Y2
+	VFMADD231PS  Y11, Y8, Y3
+	VBROADCASTSS 4(SI)(DI*2), Y8
+	VFMADD231PS  Y9, Y8, Y4
+	VFMADD231PS  Y11, Y8, Y5
+	VBROADCASTSS 4(SI)(R8*1), Y8
+	VFMADD231PS  Y9, Y8, Y6
+	VFMADD231PS  Y11, Y8, Y7
+	ADDQ         $0x08, SI
+	ADDQ         R9, DX
+	ADDQ         R9, BX
+	DECQ         R10
+	JNZ          pair
+	MOVQ         out+0(FP), DX
+	MOVQ         outStride+8(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         8(AX), SI
+	LEAQ         (DX)(SI*4), DX
+	VMOVUPS      Y0, (DX)
+	ADDQ         BX, DX
+	VMOVUPS      Y2, (DX)
+	ADDQ         BX, DX
+	VMOVUPS      Y4, (DX)
+	ADDQ         BX, DX
+	VMOVUPS      Y6, (DX)
+	ADDQ         BX, DX
+	MOVQ         out+0(FP), DX
+	MOVQ         outStride+8(FP), BX
+	SHLQ         $0x02, BX
+	MOVQ         8(AX), SI
+	LEAQ         (DX)(SI*4), DX
+	VMOVUPS      Y1, 32(DX)
+	ADDQ         BX, DX
+	VMOVUPS      Y3, 32(DX)
+	ADDQ         BX, DX
+	VMOVUPS      Y5, 32(DX)
+	ADDQ         BX, DX
+	VMOVUPS      Y7, 32(DX)
+	ADDQ         BX, DX
+	ADDQ         $0x10, AX
+	SUBQ         $0x01, CX
+	JG           tile
+	VZEROUPPER
+	RET
+
 // func mixAVX2x4(out *float32, outStride int, a *float32, aStride int, b *uint32, pairs int, runs *[2]int, n int)
-// Requires: AVX, AVX2, FMA3
+// Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·mixAVX2x4(SB), NOSPLIT, $8-64
 	MOVL         $0xffff0000, AX
 	MOVL         AX, (SP)
@@ -396,6 +1181,7 @@ run:
 	MOVQ 8(BX), R9
 
 vector:
+	PREFETCHT1   4096(R8)
 	VMOVUPS      (R8), Y10
 	VPSLLD       $0x10, Y10, Y9
 	VPAND        Y0, Y10, Y10
@@ -558,9 +1344,9 @@ loop:
 	VZEROUPPER
 	RET
 
-// func dotAVX512x1(out *float32, outStride int, a *float32, aStride int, b *uint32, bStride int, panels *[2]int, n int, pairs int)
-// Requires: AVX, AVX512F, CMOV
-TEXT ·dotAVX512x1(SB), NOSPLIT, $8-72
+// func dotBF16AVX512x1(out *float32, outStride int, a *float32, aStride int, b *uint32, bStride int, panels *[2]int, n int, pairs int)
+// Requires: AVX, AVX512F, CMOV, MMX+
+TEXT ·dotBF16AVX512x1(SB), NOSPLIT, $8-72
 	MOVL         $0xffff0000, AX
 	MOVL         AX, (SP)
 	VBROADCASTSS (SP), Z0
@@ -588,6 +1374,8 @@ tile:
 	VPXORD  Z2, Z2, Z2
 
 pair:
+	PREFETCHT1   4096(BX)
+	PREFETCHT1   4096(SI)
 	VMOVUPS      (BX), Z4
 	VPSLLD       $0x10, Z4, Z3
 	VPANDD       Z0, Z4, Z4
@@ -625,8 +1413,138 @@ pair:
 	VZEROUPPER
 	RET
 
+// func dotF16AVX512x1(out *float32, outStride int, a *float32, aStride int, b *uint32, bStride int, panels *[2]int, n int, pairs int)
+// Requires: AVX, AVX512F, CMOV, MMX+
+TEXT ·dotF16AVX512x1(SB), NOSPLIT, $0-72
+	MOVQ panels+48(FP), AX
+	MOVQ n+56(FP), CX
+
+tile:
+	// A last panel without a partner is computed twice.
+	LEAQ    16(AX), DX
+	CMPQ    CX, $0x01
+	CMOVQEQ AX, DX
+	MOVQ    (AX), BX
+	MOVQ    b+32(FP), SI
+	LEAQ    (SI)(BX*4), BX
+	MOVQ    (DX), SI
+	MOVQ    b+32(FP), DI
+	LEAQ    (DI)(SI*4), SI
+	MOVQ    a+16(FP), DI
+	MOVQ    aStride+24(FP), R8
+	SHLQ    $0x02, R8
+	MOVQ    bStride+40(FP), R8
+	SHLQ    $0x02, R8
+	MOVQ    pairs+64(FP), R9
+	VPXORD  Z0, Z0, Z0
+	VPXORD  Z1, Z1, Z1
+
+pair:
+	PREFETCHT1   4096(BX)
+	PREFETCHT1   4096(SI)
+	VCVTPH2PS    (BX), Z2
+	VCVTPH2PS    32(BX), Z3
+	VCVTPH2PS    (SI), Z4
+	VCVTPH2PS    32(SI), Z5
+	VBROADCASTSS (DI), Z6
+	VFMADD231PS  Z2, Z6, Z0
+	VFMADD231PS  Z4, Z6, Z1
+	VBROADCASTSS 4(DI), Z2
+	VFMADD231PS  Z3, Z2, Z0
+	VFMADD231PS  Z5, Z2, Z1
+	ADDQ         $0x08, DI
+	ADDQ         R8, BX
+	ADDQ         R8, SI
+	DECQ         R9
+	JNZ          pair
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(AX), DI
+	LEAQ         (BX)(DI*4), BX
+	VMOVUPS      Z0, (BX)
+	ADDQ         SI, BX
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(DX), DX
+	LEAQ         (BX)(DX*4), BX
+	VMOVUPS      Z1, (BX)
+	ADDQ         SI, BX
+	ADDQ         $0x20, AX
+	SUBQ         $0x02, CX
+	JG           tile
+	VZEROUPPER
+	RET
+
+// func dotF32AVX512x1(out *float32, outStride int, a *float32, aStride int, b *uint32, bStride int, panels *[2]int, n int, pairs int)
+// Requires: AVX, AVX512F, CMOV, MMX+
+TEXT ·dotF32AVX512x1(SB), NOSPLIT, $0-72
+	MOVQ panels+48(FP), AX
+	MOVQ n+56(FP), CX
+
+tile:
+	// A last panel without a partner is computed twice.
+	LEAQ    16(AX), DX
+	CMPQ    CX, $0x01
+	CMOVQEQ AX, DX
+	MOVQ    (AX), BX
+	MOVQ    b+32(FP), SI
+	LEAQ    (SI)(BX*4), BX
+	MOVQ    (DX), SI
+	MOVQ    b+32(FP), DI
+	LEAQ    (DI)(SI*4), SI
+	MOVQ    a+16(FP), DI
+	MOVQ    aStride+24(FP), R8
+	SHLQ    $0x02, R8
+	MOVQ    bStride+40(FP), R8
+	SHLQ    $0x02, R8
+	MOVQ    pairs+64(FP), R9
+	VPXORD  Z0, Z0, Z0
+	VPXORD  Z1, Z1, Z1
+
+pair:
+	PREFETCHT1   4096(BX)
+	PREFETCHT1   4160(BX)
+	PREFETCHT1   4096(SI)
+	PREFETCHT1   4160(SI)
+	VMOVUPS      (BX), Z2
+	VMOVUPS      64(BX), Z3
+	VMOVUPS      (SI), Z4
+	VMOVUPS      64(SI), Z5
+	VBROADCASTSS (DI), Z6
+	VFMADD231PS  Z2, Z6, Z0
+	VFMADD231PS  Z4, Z6, Z1
+	VBROADCASTSS 4(DI), Z2
+	VFMADD231PS  Z3, Z2, Z0
+	VFMADD231PS  Z5, Z2, Z1
+	ADDQ         $0x08, DI
+	ADDQ         R8, BX
+	ADDQ         R8, SI
+	DECQ         R9
+	JNZ          pair
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(AX), DI
+	LEAQ         (BX)(DI*4), BX
+	VMOVUPS      Z0, (BX)
+	ADDQ         SI, BX
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(DX), DX
+	LEAQ         (BX)(DX*4), BX
+	VMOVUPS      Z1, (BX)
+	ADDQ         SI, BX
+	ADDQ         $0x20, AX
+	SUBQ         $0x02, CX
+	JG           tile
+	VZEROUPPER
+	RET
+
 // func mixAVX512x1(out *float32, outStride int, a *float32, aStride int, b *uint32, pairs int, runs *[2]int, n int)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512F, MMX+
 TEXT ·mixAVX512x1(SB), NOSPLIT, $8-64
 	MOVL         $0xffff0000, AX
 	MOVL         AX, (SP)
@@ -648,6 +1566,7 @@ run:
 	MOVQ 8(CX), DI
 
 vector:
+	PREFETCHT1   4096(SI)
 	VMOVUPS      (SI), Z4
 	VPSLLD       $0x10, Z4, Z3
 	VPANDD       Z0, Z4, Z4
@@ -676,9 +1595,9 @@ vector:
 	VZEROUPPER
 	RET
 
-// func dotAVX512x2(out *float32, outStride int, a *float32, aStride int, b *uint32, bStride int, panels *[2]int, n int, pairs int)
-// Requires: AVX, AVX512F, CMOV
-TEXT ·dotAVX512x2(SB), NOSPLIT, $8-72
+// func dotBF16AVX512x2(out *float32, outStride int, a *float32, aStride int, b *uint32, bStride int, panels *[2]int, n int, pairs int)
+// Requires: AVX, AVX512F, CMOV, MMX+
+TEXT ·dotBF16AVX512x2(SB), NOSPLIT, $8-72
 	MOVL         $0xffff0000, AX
 	MOVL         AX, (SP)
 	VBROADCASTSS (SP), Z0
@@ -708,6 +1627,8 @@ tile:
 	VPXORD  Z4, Z4, Z4
 
 pair:
+	PREFETCHT1   4096(BX)
+	PREFETCHT1   4096(SI)
 	VMOVUPS      (BX), Z6
 	VPSLLD       $0x10, Z6, Z5
 	VPANDD       Z0, Z6, Z6
@@ -755,8 +1676,162 @@ pair:
 	VZEROUPPER
 	RET
 
+// func dotF16AVX512x2(out *float32, outStride int, a *float32, aStride int, b *uint32, bStride int, panels *[2]int, n int, pairs int)
+// Requires: AVX, AVX512F, CMOV, MMX+
+TEXT ·dotF16AVX512x2(SB), NOSPLIT, $0-72
+	MOVQ panels+48(FP), AX
+	MOVQ n+56(FP), CX
+
+tile:
+	// A last panel without a partner is computed twice.
+	LEAQ    16(AX), DX
+	CMPQ    CX, $0x01
+	CMOVQEQ AX, DX
+	MOVQ    (AX), BX
+	MOVQ    b+32(FP), SI
+	LEAQ    (SI)(BX*4), BX
+	MOVQ    (DX), SI
+	MOVQ    b+32(FP), DI
+	LEAQ    (DI)(SI*4), SI
+	MOVQ    a+16(FP), DI
+	MOVQ    aStride+24(FP), R8
+	SHLQ    $0x02, R8
+	MOVQ    bStride+40(FP), R9
+	SHLQ    $0x02, R9
+	MOVQ    pairs+64(FP), R10
+	VPXORD  Z0, Z0, Z0
+	VPXORD  Z1, Z1, Z1
+	VPXORD  Z2, Z2, Z2
+	VPXORD  Z3, Z3, Z3
+
+pair:
+	PREFETCHT1   4096(BX)
+	PREFETCHT1   4096(SI)
+	VCVTPH2PS    (BX), Z4
+	VCVTPH2PS    32(BX), Z5
+	VCVTPH2PS    (SI), Z6
+	VCVTPH2PS    32(SI), Z7
+	VBROADCASTSS (DI), Z8
+	VFMADD231PS  Z4, Z8, Z0
+	VFMADD231PS  Z6, Z8, Z1
+	VBROADCASTSS (DI)(R8*1), Z8
+	VFMADD231PS  Z4, Z8, Z2
+	VFMADD231PS  Z6, Z8, Z3
+	VBROADCASTSS 4(DI), Z4
+	VFMADD231PS  Z5, Z4, Z0
+	VFMADD231PS  Z7, Z4, Z1
+	VBROADCASTSS 4(DI)(R8*1), Z4
+	VFMADD231PS  Z5, Z4, Z2
+	VFMADD231PS  Z7, Z4, Z3
+	ADDQ         $0x08, DI
+	ADDQ         R9, BX
+	ADDQ         R9, SI
+	DECQ         R10
+	JNZ          pair
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(AX), DI
+	LEAQ         (BX)(DI*4), BX
+	VMOVUPS      Z0, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z2, (BX)
+	ADDQ         SI, BX
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(DX), DX
+	LEAQ         (BX)(DX*4), BX
+	VMOVUPS      Z1, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z3, (BX)
+	ADDQ         SI, BX
+	ADDQ         $0x20, AX
+	SUBQ         $0x02, CX
+	JG           tile
+	VZEROUPPER
+	RET
+
+// func dotF32AVX512x2(out *float32, outStride int, a *float32, aStride int, b *uint32, bStride int, panels *[2]int, n int, pairs int)
+// Requires: AVX, AVX512F, CMOV, MMX+
+TEXT ·dotF32AVX512x2(SB), NOSPLIT, $0-72
+	MOVQ panels+48(FP), AX
+	MOVQ n+56(FP), CX
+
+tile:
+	// A last panel without a partner is computed twice.
+	LEAQ    16(AX), DX
+	CMPQ    CX, $0x01
+	CMOVQEQ AX, DX
+	MOVQ    (AX), BX
+	MOVQ    b+32(FP), SI
+	LEAQ    (SI)(BX*4), BX
+	MOVQ    (DX), SI
+	MOVQ    b+32(FP), DI
+	LEAQ    (DI)(SI*4), SI
+	MOVQ    a+16(FP), DI
+	MOVQ    aStride+24(FP), R8
+	SHLQ    $0x02, R8
+	MOVQ    bStride+40(FP), R9
+	SHLQ    $0x02, R9
+	MOVQ    pairs+64(FP), R10
+	VPXORD  Z0, Z0, Z0
+	VPXORD  Z1, Z1, Z1
+	VPXORD  Z2, Z2, Z2
+	VPXORD  Z3, Z3, Z3
+
+pair:
+	PREFETCHT1   4096(BX)
+	PREFETCHT1   4160(BX)
+	PREFETCHT1   4096(SI)
+	PREFETCHT1   4160(SI)
+	VMOVUPS      (BX), Z4
+	VMOVUPS      64(BX), Z5
+	VMOVUPS      (SI), Z6
+	VMOVUPS      64(SI), Z7
+	VBROADCASTSS (DI), Z8
+	VFMADD231PS  Z4, Z8, Z0
+	VFMADD231PS  Z6, Z8, Z1
+	VBROADCASTSS (DI)(R8*1), Z8
+	VFMADD231PS  Z4, Z8, Z2
+	VFMADD231PS  Z6, Z8, Z3
+	VBROADCASTSS 4(DI), Z4
+	VFMADD231PS  Z5, Z4, Z0
+	VFMADD231PS  Z7, Z4, Z1
+	VBROADCASTSS 4(DI)(R8*1), Z4
+	VFMADD231PS  Z5, Z4, Z2
+	VFMADD231PS  Z7, Z4, Z3
+	ADDQ         $0x08, DI
+	ADDQ         R9, BX
+	ADDQ         R9, SI
+	DECQ         R10
+	JNZ          pair
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(AX), DI
+	LEAQ         (BX)(DI*4), BX
+	VMOVUPS      Z0, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z2, (BX)
+	ADDQ         SI, BX
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(DX), DX
+	LEAQ         (BX)(DX*4), BX
+	VMOVUPS      Z1, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z3, (BX)
+	ADDQ         SI, BX
+	ADDQ         $0x20, AX
+	SUBQ         $0x02, CX
+	JG           tile
+	VZEROUPPER
+	RET
+
 // func mixAVX512x2(out *float32, outStride int, a *float32, aStride int, b *uint32, pairs int, runs *[2]int, n int)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512F, MMX+
 TEXT ·mixAVX512x2(SB), NOSPLIT, $8-64
 	MOVL         $0xffff0000, AX
 	MOVL         AX, (SP)
@@ -780,6 +1855,7 @@ run:
 	MOVQ 8(DX), R8
 
 vector:
+	PREFETCHT1   4096(DI)
 	VMOVUPS      (DI), Z6
 	VPSLLD       $0x10, Z6, Z5
 	VPANDD       Z0, Z6, Z6
@@ -815,9 +1891,350 @@ vector:
 	VZEROUPPER
 	RET
 
-// func dotAVX512x4(out *float32, outStride int, a *float32, aStride int, b *uint32, bStride int, panels *[2]int, n int, pairs int)
-// Requires: AVX, AVX512F, CMOV
-TEXT ·dotAVX512x4(SB), NOSPLIT, $8-72
+// func dotBF16AVX512x3(out *float32, outStride int, a *float32, aStride int, b *uint32, bStride int, panels *[2]int, n int, pairs int)
+// Requires: AVX, AVX512F, CMOV, MMX+
+TEXT ·dotBF16AVX512x3(SB), NOSPLIT, $8-72
+	MOVL         $0xffff0000, AX
+	MOVL         AX, (SP)
+	VBROADCASTSS (SP), Z0
+	MOVQ         panels+48(FP), AX
+	MOVQ         n+56(FP), CX
+
+tile:
+	// A last panel without a partner is computed twice.
+	LEAQ    16(AX), DX
+	CMPQ    CX, $0x01
+	CMOVQEQ AX, DX
+	MOVQ    (AX), BX
+	MOVQ    b+32(FP), SI
+	LEAQ    (SI)(BX*4), BX
+	MOVQ    (DX), SI
+	MOVQ    b+32(FP), DI
+	LEAQ    (DI)(SI*4), SI
+	MOVQ    a+16(FP), DI
+	MOVQ    aStride+24(FP), R8
+	SHLQ    $0x02, R8
+	MOVQ    bStride+40(FP), R9
+	SHLQ    $0x02, R9
+	MOVQ    pairs+64(FP), R10
+	VPXORD  Z1, Z1, Z1
+	VPXORD  Z2, Z2, Z2
+	VPXORD  Z3, Z3, Z3
+	VPXORD  Z4, Z4, Z4
+	VPXORD  Z5, Z5, Z5
+	VPXORD  Z6, Z6, Z6
+
+pair:
+	PREFETCHT1   4096(BX)
+	PREFETCHT1   4096(SI)
+	VMOVUPS      (BX), Z8
+	VPSLLD       $0x10, Z8, Z7
+	VPANDD       Z0, Z8, Z8
+	VMOVUPS      (SI), Z10
+	VPSLLD       $0x10, Z10, Z9
+	VPANDD       Z0, Z10, Z10
+	VBROADCASTSS (DI), Z11
+	VFMADD231PS  Z7, Z11, Z1
+	VFMADD231PS  Z9, Z11, Z2
+	VBROADCASTSS (DI)(R8*1), Z11
+	VFMADD231PS  Z7, Z11, Z3
+	VFMADD231PS  Z9, Z11, Z4
+	VBROADCASTSS (DI)(R8*2), Z11
+	VFMADD231PS  Z7, Z11, Z5
+	VFMADD231PS  Z9, Z11, Z6
+	VBROADCASTSS 4(DI), Z7
+	VFMADD231PS  Z8, Z7, Z1
+	VFMADD231PS  Z10, Z7, Z2
+	VBROADCASTSS 4(DI)(R8*1), Z7
+	VFMADD231PS  Z8, Z7, Z3
+	VFMADD231PS  Z10, Z7, Z4
+	VBROADCASTSS 4(DI)(R8*2), Z7
+	VFMADD231PS  Z8, Z7, Z5
+	VFMADD231PS  Z10, Z7, Z6
+	ADDQ         $0x08, DI
+	ADDQ         R9, BX
+	ADDQ         R9, SI
+	DECQ         R10
+	JNZ          pair
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(AX), DI
+	LEAQ         (BX)(DI*4), BX
+	VMOVUPS      Z1, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z3, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z5, (BX)
+	ADDQ         SI, BX
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(DX), DX
+	LEAQ         (BX)(DX*4), BX
+	VMOVUPS      Z2, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z4, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z6, (BX)
+	ADDQ         SI, BX
+	ADDQ         $0x20, AX
+	SUBQ         $0x02, CX
+	JG           tile
+	VZEROUPPER
+	RET
+
+// func dotF16AVX512x3(out *float32, outStride int, a *float32, aStride int, b *uint32, bStride int, panels *[2]int, n int, pairs int)
+// Requires: AVX, AVX512F, CMOV, MMX+
+TEXT ·dotF16AVX512x3(SB), NOSPLIT, $0-72
+	MOVQ panels+48(FP), AX
+	MOVQ n+56(FP), CX
+
+tile:
+	// A last panel without a partner is computed twice.
+	LEAQ    16(AX), DX
+	CMPQ    CX, $0x01
+	CMOVQEQ AX, DX
+	MOVQ    (AX), BX
+	MOVQ    b+32(FP), SI
+	LEAQ    (SI)(BX*4), BX
+	MOVQ    (DX), SI
+	MOVQ    b+32(FP), DI
+	LEAQ    (DI)(SI*4), SI
+	MOVQ    a+16(FP), DI
+	MOVQ    aStride+24(FP), R8
+	SHLQ    $0x02, R8
+	MOVQ    bStride+40(FP), R9
+	SHLQ    $0x02, R9
+	MOVQ    pairs+64(FP), R10
+	VPXORD  Z0, Z0, Z0
+	VPXORD  Z1, Z1, Z1
+	VPXORD  Z2, Z2, Z2
+	VPXORD  Z3, Z3, Z3
+	VPXORD  Z4, Z4, Z4
+	VPXORD  Z5, Z5, Z5
+
+pair:
+	PREFETCHT1   4096(BX)
+	PREFETCHT1   4096(SI)
+	VCVTPH2PS    (BX), Z6
+	VCVTPH2PS    32(BX), Z7
+	VCVTPH2PS    (SI), Z8
+	VCVTPH2PS    32(SI), Z9
+	VBROADCASTSS (DI), Z10
+	VFMADD231PS  Z6, Z10, Z0
+	VFMADD231PS  Z8, Z10, Z1
+	VBROADCASTSS (DI)(R8*1), Z10
+	VFMADD231PS  Z6, Z10, Z2
+	VFMADD231PS  Z8, Z10, Z3
+	VBROADCASTSS (DI)(R8*2), Z10
+	VFMADD231PS  Z6, Z10, Z4
+	VFMADD231PS  Z8, Z10, Z5
+	VBROADCASTSS 4(DI), Z6
+	VFMADD231PS  Z7, Z6, Z0
+	VFMADD231PS  Z9, Z6, Z1
+	VBROADCASTSS 4(DI)(R8*1), Z6
+	VFMADD231PS  Z7, Z6, Z2
+	VFMADD231PS  Z9, Z6, Z3
+	VBROADCASTSS 4(DI)(R8*2), Z6
+	VFMADD231PS  Z7, Z6, Z4
+	VFMADD231PS  Z9, Z6, Z5
+	ADDQ         $0x08, DI
+	ADDQ         R9, BX
+	ADDQ         R9, SI
+	DECQ         R10
+	JNZ          pair
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(AX), DI
+	LEAQ         (BX)(DI*4), BX
+	VMOVUPS      Z0, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z2, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z4, (BX)
+	ADDQ         SI, BX
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(DX), DX
+	LEAQ         (BX)(DX*4), BX
+	VMOVUPS      Z1, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z3, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z5, (BX)
+	ADDQ         SI, BX
+	ADDQ         $0x20, AX
+	SUBQ         $0x02, CX
+	JG           tile
+	VZEROUPPER
+	RET
+
+// func dotF32AVX512x3(out *float32, outStride int, a *float32, aStride int, b *uint32, bStride int, panels *[2]int, n int, pairs int)
+// Requires: AVX, AVX512F, CMOV, MMX+
+TEXT ·dotF32AVX512x3(SB), NOSPLIT, $0-72
+	MOVQ panels+48(FP), AX
+	MOVQ n+56(FP), CX
+
+tile:
+	// A last panel without a partner is computed twice.
+	LEAQ    16(AX), DX
+	CMPQ    CX, $0x01
+	CMOVQEQ AX, DX
+	MOVQ    (AX), BX
+	MOVQ    b+32(FP), SI
+	LEAQ    (SI)(BX*4), BX
+	MOVQ    (DX), SI
+	MOVQ    b+32(FP), DI
+	LEAQ    (DI)(SI*4), SI
+	MOVQ    a+16(FP), DI
+	MOVQ    aStride+24(FP), R8
+	SHLQ    $0x02, R8
+	MOVQ    bStride+40(FP), R9
+	SHLQ    $0x02, R9
+	MOVQ    pairs+64(FP), R10
+	VPXORD  Z0, Z0, Z0
+	VPXORD  Z1, Z1, Z1
+	VPXORD  Z2, Z2, Z2
+	VPXORD  Z3, Z3, Z3
+	VPXORD  Z4, Z4, Z4
+	VPXORD  Z5, Z5, Z5
+
+pair:
+	PREFETCHT1   4096(BX)
+	PREFETCHT1   4160(BX)
+	PREFETCHT1   4096(SI)
+	PREFETCHT1   4160(SI)
+	VMOVUPS      (BX), Z6
+	VMOVUPS      64(BX), Z7
+	VMOVUPS      (SI), Z8
+	VMOVUPS      64(SI), Z9
+	VBROADCASTSS (DI), Z10
+	VFMADD231PS  Z6, Z10, Z0
+	VFMADD231PS  Z8, Z10, Z1
+	VBROADCASTSS (DI)(R8*1), Z10
+	VFMADD231PS  Z6, Z10, Z2
+	VFMADD231PS  Z8, Z10, Z3
+	VBROADCASTSS (DI)(R8*2), Z10
+	VFMADD231PS  Z6, Z10, Z4
+	VFMADD231PS  Z8, Z10, Z5
+	VBROADCASTSS 4(DI), Z6
+	VFMADD231PS  Z7, Z6, Z0
+	VFMADD231PS  Z9, Z6, Z1
+	VBROADCASTSS 4(DI)(R8*1), Z6
+	VFMADD231PS  Z7, Z6, Z2
+	VFMADD231PS  Z9, Z6, Z3
+	VBROADCASTSS 4(DI)(R8*2), Z6
+	VFMADD231PS  Z7, Z6, Z4
+	VFMADD231PS  Z9, Z6, Z5
+	ADDQ         $0x08, DI
+	ADDQ         R9, BX
+	ADDQ         R9, SI
+	DECQ         R10
+	JNZ          pair
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(AX), DI
+	LEAQ         (BX)(DI*4), BX
+	VMOVUPS      Z0, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z2, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z4, (BX)
+	ADDQ         SI, BX
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(DX), DX
+	LEAQ         (BX)(DX*4), BX
+	VMOVUPS      Z1, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z3, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z5, (BX)
+	ADDQ         SI, BX
+	ADDQ         $0x20, AX
+	SUBQ         $0x02, CX
+	JG           tile
+	VZEROUPPER
+	RET
+
+// func mixAVX512x3(out *float32, outStride int, a *float32, aStride int, b *uint32, pairs int, runs *[2]int, n int)
+// Requires: AVX, AVX512F, MMX+
+TEXT ·mixAVX512x3(SB), NOSPLIT, $8-64
+	MOVL         $0xffff0000, AX
+	MOVL         AX, (SP)
+	VBROADCASTSS (SP), Z0
+	MOVQ         a+16(FP), AX
+	MOVQ         aStride+24(FP), CX
+	SHLQ         $0x02, CX
+	MOVQ         runs+48(FP), DX
+	MOVQ         n+56(FP), BX
+	MOVQ         pairs+40(FP), SI
+	SHLQ         $0x02, SI
+	VPXORD       Z1, Z1, Z1
+	VPXORD       Z2, Z2, Z2
+	VPXORD       Z3, Z3, Z3
+	VPXORD       Z4, Z4, Z4
+	VPXORD       Z5, Z5, Z5
+	VPXORD       Z6, Z6, Z6
+
+run:
+	MOVQ (DX), DI
+	MOVQ b+32(FP), R8
+	LEAQ (R8)(DI*4), DI
+	MOVQ 8(DX), R8
+
+vector:
+	PREFETCHT1   4096(DI)
+	VMOVUPS      (DI), Z8
+	VPSLLD       $0x10, Z8, Z7
+	VPANDD       Z0, Z8, Z8
+	VBROADCASTSS (AX), Z9
+	VFMADD231PS  Z7, Z9, Z1
+	VFMADD231PS  Z8, Z9, Z2
+	VBROADCASTSS (AX)(CX*1), Z9
+	VFMADD231PS  Z7, Z9, Z3
+	VFMADD231PS  Z8, Z9, Z4
+	VBROADCASTSS (AX)(CX*2), Z9
+	VFMADD231PS  Z7, Z9, Z5
+	VFMADD231PS  Z8, Z9, Z6
+	ADDQ         $0x04, AX
+	ADDQ         SI, DI
+	DECQ         R8
+	JNZ          vector
+	ADDQ         $0x10, DX
+	DECQ         BX
+	JNZ          run
+	MOVQ         out+0(FP), AX
+	MOVQ         outStride+8(FP), CX
+	SHLQ         $0x02, CX
+	VMOVUPS      Z1, (AX)
+	ADDQ         CX, AX
+	VMOVUPS      Z3, (AX)
+	ADDQ         CX, AX
+	VMOVUPS      Z5, (AX)
+	ADDQ         CX, AX
+	MOVQ         pairs+40(FP), AX
+	MOVQ         out+0(FP), CX
+	MOVQ         outStride+8(FP), DX
+	SHLQ         $0x02, DX
+	LEAQ         (CX)(AX*4), CX
+	VMOVUPS      Z2, (CX)
+	ADDQ         DX, CX
+	VMOVUPS      Z4, (CX)
+	ADDQ         DX, CX
+	VMOVUPS      Z6, (CX)
+	ADDQ         DX, CX
+	VZEROUPPER
+	RET
+
+// func dotBF16AVX512x4(out *float32, outStride int, a *float32, aStride int, b *uint32, bStride int, panels *[2]int, n int, pairs int)
+// Requires: AVX, AVX512F, CMOV, MMX+
+TEXT ·dotBF16AVX512x4(SB), NOSPLIT, $8-72
 	MOVL         $0xffff0000, AX
 	MOVL         AX, (SP)
 	VBROADCASTSS (SP), Z0
@@ -852,6 +2269,8 @@ tile:
 	VPXORD  Z8, Z8, Z8
 
 pair:
+	PREFETCHT1   4096(BX)
+	PREFETCHT1   4096(SI)
 	VMOVUPS      (BX), Z10
 	VPSLLD       $0x10, Z10, Z9
 	VPANDD       Z0, Z10, Z10
@@ -919,8 +2338,212 @@ pair:
 	VZEROUPPER
 	RET
 
+// func dotF16AVX512x4(out *float32, outStride int, a *float32, aStride int, b *uint32, bStride int, panels *[2]int, n int, pairs int)
+// Requires: AVX, AVX512F, CMOV, MMX+
+TEXT ·dotF16AVX512x4(SB), NOSPLIT, $0-72
+	MOVQ panels+48(FP), AX
+	MOVQ n+56(FP), CX
+
+tile:
+	// A last panel without a partner is computed twice.
+	LEAQ    16(AX), DX
+	CMPQ    CX, $0x01
+	CMOVQEQ AX, DX
+	MOVQ    (AX), BX
+	MOVQ    b+32(FP), SI
+	LEAQ    (SI)(BX*4), BX
+	MOVQ    (DX), SI
+	MOVQ    b+32(FP), DI
+	LEAQ    (DI)(SI*4), SI
+	MOVQ    a+16(FP), DI
+	MOVQ    aStride+24(FP), R8
+	SHLQ    $0x02, R8
+	LEAQ    (R8)(R8*2), R9
+	MOVQ    bStride+40(FP), R10
+	SHLQ    $0x02, R10
+	MOVQ    pairs+64(FP), R11
+	VPXORD  Z0, Z0, Z0
+	VPXORD  Z1, Z1, Z1
+	VPXORD  Z2, Z2, Z2
+	VPXORD  Z3, Z3, Z3
+	VPXORD  Z4, Z4, Z4
+	VPXORD  Z5, Z5, Z5
+	VPXORD  Z6, Z6, Z6
+	VPXORD  Z7, Z7, Z7
+
+pair:
+	PREFETCHT1   4096(BX)
+	PREFETCHT1   4096(SI)
+	VCVTPH2PS    (BX), Z8
+	VCVTPH2PS    32(BX), Z9
+	VCVTPH2PS    (SI), Z10
+	VCVTPH2PS    32(SI), Z11
+	VBROADCASTSS (DI), Z12
+	VFMADD231PS  Z8, Z12, Z0
+	VFMADD231PS  Z10, Z12, Z1
+	VBROADCASTSS (DI)(R8*1), Z12
+	VFMADD231PS  Z8, Z12, Z2
+	VFMADD231PS  Z10, Z12, Z3
+	VBROADCASTSS (DI)(R8*2), Z12
+	VFMADD231PS  Z8, Z12, Z4
+	VFMADD231PS  Z10, Z12, Z5
+	VBROADCASTSS (DI)(R9*1), Z12
+	VFMADD231PS  Z8, Z12, Z6
+	VFMADD231PS  Z10, Z12, Z7
+	VBROADCASTSS 4(DI), Z8
+	VFMADD231PS  Z9, Z8, Z0
+	VFMADD231PS  Z11, Z8, Z1
+	VBROADCASTSS 4(DI)(R8*1), Z8
+	VFMADD231PS  Z9, Z8, Z2
+	VFMADD231PS  Z11, Z8, Z3
+	VBROADCASTSS 4(DI)(R8*2), Z8
+	VFMADD231PS  Z9, Z8, Z4
+	VFMADD231PS  Z11, Z8, Z5
+	VBROADCASTSS 4(DI)(R9*1), Z8
+	VFMADD231PS  Z9, Z8, Z6
+	VFMADD231PS  Z11, Z8, Z7
+	ADDQ         $0x08, DI
+	ADDQ         R10, BX
+	ADDQ         R10, SI
+	DECQ         R11
+	JNZ          pair
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(AX), DI
+	LEAQ         (BX)(DI*4), BX
+	VMOVUPS      Z0, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z2, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z4, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z6, (BX)
+	ADDQ         SI, BX
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(DX), DX
+	LEAQ         (BX)(DX*4), BX
+	VMOVUPS      Z1, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z3, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z5, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z7, (BX)
+	ADDQ         SI, BX
+	ADDQ         $0x20, AX
+	SUBQ         $0x02, CX
+	JG           tile
+	VZEROUPPER
+	RET
+
+// func dotF32AVX512x4(out *float32, outStride int, a *float32, aStride int, b *uint32, bStride int, panels *[2]int, n int, pairs int)
+// Requires: AVX, AVX512F, CMOV, MMX+
+TEXT ·dotF32AVX512x4(SB), NOSPLIT, $0-72
+	MOVQ panels+48(FP), AX
+	MOVQ n+56(FP), CX
+
+tile:
+	// A last panel without a partner is computed twice.
+	LEAQ    16(AX), DX
+	CMPQ    CX, $0x01
+	CMOVQEQ AX, DX
+	MOVQ    (AX), BX
+	MOVQ    b+32(FP), SI
+	LEAQ    (SI)(BX*4), BX
+	MOVQ    (DX), SI
+	MOVQ    b+32(FP), DI
+	LEAQ    (DI)(SI*4), SI
+	MOVQ    a+16(FP), DI
+	MOVQ    aStride+24(FP), R8
+	SHLQ    $0x02, R8
+	LEAQ    (R8)(R8*2), R9
+	MOVQ    bStride+40(FP), R10
+	SHLQ    $0x02, R10
+	MOVQ    pairs+64(FP), R11
+	VPXORD  Z0, Z0, Z0
+	VPXORD  Z1, Z1, Z1
+	VPXORD  Z2, Z2, Z2
+	VPXORD  Z3, Z3, Z3
+	VPXORD  Z4, Z4, Z4
+	VPXORD  Z5, Z5, Z5
+	VPXORD  Z6, Z6, Z6
+	VPXORD  Z7, Z7, Z7
+
+pair:
+	PREFETCHT1   4096(BX)
+	PREFETCHT1   4160(BX)
+	PREFETCHT1   4096(SI)
+	PREFETCHT1   4160(SI)
+	VMOVUPS      (BX), Z8
+	VMOVUPS      64(BX), Z9
+	VMOVUPS      (SI), Z10
+	VMOVUPS      64(SI), Z11
+	VBROADCASTSS (DI), Z12
+	VFMADD231PS  Z8, Z12, Z0
+	VFMADD231PS  Z10, Z12, Z1
+	VBROADCASTSS (DI)(R8*1), Z12
+	VFMADD231PS  Z8, Z12, Z2
+	VFMADD231PS  Z10, Z12, Z3
+	VBROADCASTSS (DI)(R8*2), Z12
+	VFMADD231PS  Z8, Z12, Z4
+	VFMADD231PS  Z10, Z12, Z5
+	VBROADCASTSS (DI)(R9*1), Z12
+	VFMADD231PS  Z8, Z12, Z6
+	VFMADD231PS  Z10, Z12, Z7
+	VBROADCASTSS 4(DI), Z8
+	VFMADD231PS  Z9, Z8, Z0
+	VFMADD231PS  Z11, Z8, Z1
+	VBROADCASTSS 4(DI)(R8*1), Z8
+	VFMADD231PS  Z9, Z8, Z2
+	VFMADD231PS  Z11, Z8, Z3
+	VBROADCASTSS 4(DI)(R8*2), Z8
+	VFMADD231PS  Z9, Z8, Z4
+	VFMADD231PS  Z11, Z8, Z5
+	VBROADCASTSS 4(DI)(R9*1), Z8
+	VFMADD231PS  Z9, Z8, Z6
+	VFMADD231PS  Z11, Z8, Z7
+	ADDQ         $0x08, DI
+	ADDQ         R10, BX
+	ADDQ         R10, SI
+	DECQ         R11
+	JNZ          pair
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(AX), DI
+	LEAQ         (BX)(DI*4), BX
+	VMOVUPS      Z0, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z2, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z4, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z6, (BX)
+	ADDQ         SI, BX
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(DX), DX
+	LEAQ         (BX)(DX*4), BX
+	VMOVUPS      Z1, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z3, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z5, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z7, (BX)
+	ADDQ         SI, BX
+	ADDQ         $0x20, AX
+	SUBQ         $0x02, CX
+	JG           tile
+	VZEROUPPER
+	RET
+
 // func mixAVX512x4(out *float32, outStride int, a *float32, aStride int, b *uint32, pairs int, runs *[2]int, n int)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512F, MMX+
 TEXT ·mixAVX512x4(SB), NOSPLIT, $8-64
 	MOVL         $0xffff0000, AX
 	MOVL         AX, (SP)
@@ -949,6 +2572,7 @@ run:
 	MOVQ 8(BX), R9
 
 vector:
+	PREFETCHT1   4096(R8)
 	VMOVUPS      (R8), Z10
 	VPSLLD       $0x10, Z10, Z9
 	VPANDD       Z0, Z10, Z10
@@ -998,9 +2622,1473 @@ vector:
 	VZEROUPPER
 	RET
 
-// func dotAVX512x8(out *float32, outStride int, a *float32, aStride int, b *uint32, bStride int, panels *[2]int, n int, pairs int)
-// Requires: AVX, AVX512F, CMOV
-TEXT ·dotAVX512x8(SB), NOSPLIT, $8-72
+// func dotBF16AVX512x5(out *float32, outStride int, a *float32, aStride int, b *uint32, bStride int, panels *[2]int, n int, pairs int)
+// Requires: AVX, AVX512F, CMOV, MMX+
+TEXT ·dotBF16AVX512x5(SB), NOSPLIT, $8-72
+	MOVL         $0xffff0000, AX
+	MOVL         AX, (SP)
+	VBROADCASTSS (SP), Z0
+	MOVQ         panels+48(FP), AX
+	MOVQ         n+56(FP), CX
+
+tile:
+	// A last panel without a partner is computed twice.
+	LEAQ    16(AX), DX
+	CMPQ    CX, $0x01
+	CMOVQEQ AX, DX
+	MOVQ    (AX), BX
+	MOVQ    b+32(FP), SI
+	LEAQ    (SI)(BX*4), BX
+	MOVQ    (DX), SI
+	MOVQ    b+32(FP), DI
+	LEAQ    (DI)(SI*4), SI
+	MOVQ    a+16(FP), DI
+	MOVQ    aStride+24(FP), R8
+	SHLQ    $0x02, R8
+	LEAQ    (R8)(R8*2), R9
+	LEAQ    (DI)(R8*4), R10
+	MOVQ    bStride+40(FP), R11
+	SHLQ    $0x02, R11
+	MOVQ    pairs+64(FP), R12
+	VPXORD  Z1, Z1, Z1
+	VPXORD  Z2, Z2, Z2
+	VPXORD  Z3, Z3, Z3
+	VPXORD  Z4, Z4, Z4
+	VPXORD  Z5, Z5, Z5
+	VPXORD  Z6, Z6, Z6
+	VPXORD  Z7, Z7, Z7
+	VPXORD  Z8, Z8, Z8
+	VPXORD  Z9, Z9, Z9
+	VPXORD  Z10, Z10, Z10
+
+pair:
+	PREFETCHT1   4096(BX)
+	PREFETCHT1   4096(SI)
+	VMOVUPS      (BX), Z12
+	VPSLLD       $0x10, Z12, Z11
+	VPANDD       Z0, Z12, Z12
+	VMOVUPS      (SI), Z14
+	VPSLLD       $0x10, Z14, Z13
+	VPANDD       Z0, Z14, Z14
+	VBROADCASTSS (DI), Z15
+	VFMADD231PS  Z11, Z15, Z1
+	VFMADD231PS  Z13, Z15, Z2
+	VBROADCASTSS (DI)(R8*1), Z15
+	VFMADD231PS  Z11, Z15, Z3
+	VFMADD231PS  Z13, Z15, Z4
+	VBROADCASTSS (DI)(R8*2), Z15
+	VFMADD231PS  Z11, Z15, Z5
+	VFMADD231PS  Z13, Z15, Z6
+	VBROADCASTSS (DI)(R9*1), Z15
+	VFMADD231PS  Z11, Z15, Z7
+	VFMADD231PS  Z13, Z15, Z8
+	VBROADCASTSS (R10), Z15
+	VFMADD231PS  Z11, Z15, Z9
+	VFMADD231PS  Z13, Z15, Z10
+	VBROADCASTSS 4(DI), Z11
+	VFMADD231PS  Z12, Z11, Z1
+	VFMADD231PS  Z14, Z11, Z2
+	VBROADCASTSS 4(DI)(R8*1), Z11
+	VFMADD231PS  Z12, Z11, Z3
+	VFMADD231PS  Z14, Z11, Z4
+	VBROADCASTSS 4(DI)(R8*2), Z11
+	VFMADD231PS  Z12, Z11, Z5
+	VFMADD231PS  Z14, Z11, Z6
+	VBROADCASTSS 4(DI)(R9*1), Z11
+	VFMADD231PS  Z12, Z11, Z7
+	VFMADD231PS  Z14, Z11, Z8
+	VBROADCASTSS 4(R10), Z11
+	VFMADD231PS  Z12, Z11, Z9
+	VFMADD231PS  Z14, Z11, Z10
+	ADDQ         $0x08, DI
+	ADDQ         $0x08, R10
+	ADDQ         R11, BX
+	ADDQ         R11, SI
+	DECQ         R12
+	JNZ          pair
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(AX), DI
+	LEAQ         (BX)(DI*4), BX
+	VMOVUPS      Z1, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z3, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z5, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z7, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z9, (BX)
+	ADDQ         SI, BX
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(DX), DX
+	LEAQ         (BX)(DX*4), BX
+	VMOVUPS      Z2, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z4, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z6, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z8, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z10, (BX)
+	ADDQ         SI, BX
+	ADDQ         $0x20, AX
+	SUBQ         $0x02, CX
+	JG           tile
+	VZEROUPPER
+	RET
+
+// func dotF16AVX512x5(out *float32, outStride int, a *float32, aStride int, b *uint32, bStride int, panels *[2]int, n int, pairs int)
+// Requires: AVX, AVX512F, CMOV, MMX+
+TEXT ·dotF16AVX512x5(SB), NOSPLIT, $0-72
+	MOVQ panels+48(FP), AX
+	MOVQ n+56(FP), CX
+
+tile:
+	// A last panel without a partner is computed twice.
+	LEAQ    16(AX), DX
+	CMPQ    CX, $0x01
+	CMOVQEQ AX, DX
+	MOVQ    (AX), BX
+	MOVQ    b+32(FP), SI
+	LEAQ    (SI)(BX*4), BX
+	MOVQ    (DX), SI
+	MOVQ    b+32(FP), DI
+	LEAQ    (DI)(SI*4), SI
+	MOVQ    a+16(FP), DI
+	MOVQ    aStride+24(FP), R8
+	SHLQ    $0x02, R8
+	LEAQ    (R8)(R8*2), R9
+	LEAQ    (DI)(R8*4), R10
+	MOVQ    bStride+40(FP), R11
+	SHLQ    $0x02, R11
+	MOVQ    pairs+64(FP), R12
+	VPXORD  Z0, Z0, Z0
+	VPXORD  Z1, Z1, Z1
+	VPXORD  Z2, Z2, Z2
+	VPXORD  Z3, Z3, Z3
+	VPXORD  Z4, Z4, Z4
+	VPXORD  Z5, Z5, Z5
+	VPXORD  Z6, Z6, Z6
+	VPXORD  Z7, Z7, Z7
+	VPXORD  Z8, Z8, Z8
+	VPXORD  Z9, Z9, Z9
+
+pair:
+	PREFETCHT1   4096(BX)
+	PREFETCHT1   4096(SI)
+	VCVTPH2PS    (BX), Z10
+	VCVTPH2PS    32(BX), Z11
+	VCVTPH2PS    (SI), Z12
+	VCVTPH2PS    32(SI), Z13
+	VBROADCASTSS (DI), Z14
+	VFMADD231PS  Z10, Z14, Z0
+	VFMADD231PS  Z12, Z14, Z1
+	VBROADCASTSS (DI)(R8*1), Z14
+	VFMADD231PS  Z10, Z14, Z2
+	VFMADD231PS  Z12, Z14, Z3
+	VBROADCASTSS (DI)(R8*2), Z14
+	VFMADD231PS  Z10, Z14, Z4
+	VFMADD231PS  Z12, Z14, Z5
+	VBROADCASTSS (DI)(R9*1), Z14
+	VFMADD231PS  Z10, Z14, Z6
+	VFMADD231PS  Z12, Z14, Z7
+	VBROADCASTSS (R10), Z14
+	VFMADD231PS  Z10, Z14, Z8
+	VFMADD231PS  Z12, Z14, Z9
+	VBROADCASTSS 4(DI), Z10
+	VFMADD231PS  Z11, Z10, Z0
+	VFMADD231PS  Z13, Z10, Z1
+	VBROADCASTSS 4(DI)(R8*1), Z10
+	VFMADD231PS  Z11, Z10, Z2
+	VFMADD231PS  Z13, Z10, Z3
+	VBROADCASTSS 4(DI)(R8*2), Z10
+	VFMADD231PS  Z11, Z10, Z4
+	VFMADD231PS  Z13, Z10, Z5
+	VBROADCASTSS 4(DI)(R9*1), Z10
+	VFMADD231PS  Z11, Z10, Z6
+	VFMADD231PS  Z13, Z10, Z7
+	VBROADCASTSS 4(R10), Z10
+	VFMADD231PS  Z11, Z10, Z8
+	VFMADD231PS  Z13, Z10, Z9
+	ADDQ         $0x08, DI
+	ADDQ         $0x08, R10
+	ADDQ         R11, BX
+	ADDQ         R11, SI
+	DECQ         R12
+	JNZ          pair
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(AX), DI
+	LEAQ         (BX)(DI*4), BX
+	VMOVUPS      Z0, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z2, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z4, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z6, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z8, (BX)
+	ADDQ         SI, BX
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(DX), DX
+	LEAQ         (BX)(DX*4), BX
+	VMOVUPS      Z1, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z3, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z5, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z7, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z9, (BX)
+	ADDQ         SI, BX
+	ADDQ         $0x20, AX
+	SUBQ         $0x02, CX
+	JG           tile
+	VZEROUPPER
+	RET
+
+// func dotF32AVX512x5(out *float32, outStride int, a *float32, aStride int, b *uint32, bStride int, panels *[2]int, n int, pairs int)
+// Requires: AVX, AVX512F, CMOV, MMX+
+TEXT ·dotF32AVX512x5(SB), NOSPLIT, $0-72
+	MOVQ panels+48(FP), AX
+	MOVQ n+56(FP), CX
+
+tile:
+	// A last panel without a partner is computed twice.
+	LEAQ    16(AX), DX
+	CMPQ    CX, $0x01
+	CMOVQEQ AX, DX
+	MOVQ    (AX), BX
+	MOVQ    b+32(FP), SI
+	LEAQ    (SI)(BX*4), BX
+	MOVQ    (DX), SI
+	MOVQ    b+32(FP), DI
+	LEAQ    (DI)(SI*4), SI
+	MOVQ    a+16(FP), DI
+	MOVQ    aStride+24(FP), R8
+	SHLQ    $0x02, R8
+	LEAQ    (R8)(R8*2), R9
+	LEAQ    (DI)(R8*4), R10
+	MOVQ    bStride+40(FP), R11
+	SHLQ    $0x02, R11
+	MOVQ    pairs+64(FP), R12
+	VPXORD  Z0, Z0, Z0
+	VPXORD  Z1, Z1, Z1
+	VPXORD  Z2, Z2, Z2
+	VPXORD  Z3, Z3, Z3
+	VPXORD  Z4, Z4, Z4
+	VPXORD  Z5, Z5, Z5
+	VPXORD  Z6, Z6, Z6
+	VPXORD  Z7, Z7, Z7
+	VPXORD  Z8, Z8, Z8
+	VPXORD  Z9, Z9, Z9
+
+pair:
+	PREFETCHT1   4096(BX)
+	PREFETCHT1   4160(BX)
+	PREFETCHT1   4096(SI)
+	PREFETCHT1   4160(SI)
+	VMOVUPS      (BX), Z10
+	VMOVUPS      64(BX), Z11
+	VMOVUPS      (SI), Z12
+	VMOVUPS      64(SI), Z13
+	VBROADCASTSS (DI), Z14
+	VFMADD231PS  Z10, Z14, Z0
+	VFMADD231PS  Z12, Z14, Z1
+	VBROADCASTSS (DI)(R8*1), Z14
+	VFMADD231PS  Z10, Z14, Z2
+	VFMADD231PS  Z12, Z14, Z3
+	VBROADCASTSS (DI)(R8*2), Z14
+	VFMADD231PS  Z10, Z14, Z4
+	VFMADD231PS  Z12, Z14, Z5
+	VBROADCASTSS (DI)(R9*1), Z14
+	VFMADD231PS  Z10, Z14, Z6
+	VFMADD231PS  Z12, Z14, Z7
+	VBROADCASTSS (R10), Z14
+	VFMADD231PS  Z10, Z14, Z8
+	VFMADD231PS  Z12, Z14, Z9
+	VBROADCASTSS 4(DI), Z10
+	VFMADD231PS  Z11, Z10, Z0
+	VFMADD231PS  Z13, Z10, Z1
+	VBROADCASTSS 4(DI)(R8*1), Z10
+	VFMADD231PS  Z11, Z10, Z2
+	VFMADD231PS  Z13, Z10, Z3
+	VBROADCASTSS 4(DI)(R8*2), Z10
+	VFMADD231PS  Z11, Z10, Z4
+	VFMADD231PS  Z13, Z10, Z5
+	VBROADCASTSS 4(DI)(R9*1), Z10
+	VFMADD231PS  Z11, Z10, Z6
+	VFMADD231PS  Z13, Z10, Z7
+	VBROADCASTSS 4(R10), Z10
+	VFMADD231PS  Z11, Z10, Z8
+	VFMADD231PS  Z13, Z10, Z9
+	ADDQ         $0x08, DI
+	ADDQ         $0x08, R10
+	ADDQ         R11, BX
+	ADDQ         R11, SI
+	DECQ         R12
+	JNZ          pair
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(AX), DI
+	LEAQ         (BX)(DI*4), BX
+	VMOVUPS      Z0, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z2, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z4, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z6, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z8, (BX)
+	ADDQ         SI, BX
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(DX), DX
+	LEAQ         (BX)(DX*4), BX
+	VMOVUPS      Z1, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z3, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z5, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z7, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z9, (BX)
+	ADDQ         SI, BX
+	ADDQ         $0x20, AX
+	SUBQ         $0x02, CX
+	JG           tile
+	VZEROUPPER
+	RET
+
+// func mixAVX512x5(out *float32, outStride int, a *float32, aStride int, b *uint32, pairs int, runs *[2]int, n int)
+// Requires: AVX, AVX512F, MMX+
+TEXT ·mixAVX512x5(SB), NOSPLIT, $8-64
+	MOVL         $0xffff0000, AX
+	MOVL         AX, (SP)
+	VBROADCASTSS (SP), Z0
+	MOVQ         a+16(FP), AX
+	MOVQ         aStride+24(FP), CX
+	SHLQ         $0x02, CX
+	LEAQ         (CX)(CX*2), DX
+	LEAQ         (AX)(CX*4), BX
+	MOVQ         runs+48(FP), SI
+	MOVQ         n+56(FP), DI
+	MOVQ         pairs+40(FP), R8
+	SHLQ         $0x02, R8
+	VPXORD       Z1, Z1, Z1
+	VPXORD       Z2, Z2, Z2
+	VPXORD       Z3, Z3, Z3
+	VPXORD       Z4, Z4, Z4
+	VPXORD       Z5, Z5, Z5
+	VPXORD       Z6, Z6, Z6
+	VPXORD       Z7, Z7, Z7
+	VPXORD       Z8, Z8, Z8
+	VPXORD       Z9, Z9, Z9
+	VPXORD       Z10, Z10, Z10
+
+run:
+	MOVQ (SI), R9
+	MOVQ b+32(FP), R10
+	LEAQ (R10)(R9*4), R9
+	MOVQ 8(SI), R10
+
+vector:
+	PREFETCHT1   4096(R9)
+	VMOVUPS      (R9), Z12
+	VPSLLD       $0x10, Z12, Z11
+	VPANDD       Z0, Z12, Z12
+	VBROADCASTSS (AX), Z13
+	VFMADD231PS  Z11, Z13, Z1
+	VFMADD231PS  Z12, Z13, Z2
+	VBROADCASTSS (AX)(CX*1), Z13
+	VFMADD231PS  Z11, Z13, Z3
+	VFMADD231PS  Z12, Z13, Z4
+	VBROADCASTSS (AX)(CX*2), Z13
+	VFMADD231PS  Z11, Z13, Z5
+	VFMADD231PS  Z12, Z13, Z6
+	VBROADCASTSS (AX)(DX*1), Z13
+	VFMADD231PS  Z11, Z13, Z7
+	VFMADD231PS  Z12, Z13, Z8
+	VBROADCASTSS (BX), Z13
+	VFMADD231PS  Z11, Z13, Z9
+	VFMADD231PS  Z12, Z13, Z10
+	ADDQ         $0x04, AX
+	ADDQ         $0x04, BX
+	ADDQ         R8, R9
+	DECQ         R10
+	JNZ          vector
+	ADDQ         $0x10, SI
+	DECQ         DI
+	JNZ          run
+	MOVQ         out+0(FP), AX
+	MOVQ         outStride+8(FP), CX
+	SHLQ         $0x02, CX
+	VMOVUPS      Z1, (AX)
+	ADDQ         CX, AX
+	VMOVUPS      Z3, (AX)
+	ADDQ         CX, AX
+	VMOVUPS      Z5, (AX)
+	ADDQ         CX, AX
+	VMOVUPS      Z7, (AX)
+	ADDQ         CX, AX
+	VMOVUPS      Z9, (AX)
+	ADDQ         CX, AX
+	MOVQ         pairs+40(FP), AX
+	MOVQ         out+0(FP), CX
+	MOVQ         outStride+8(FP), DX
+	SHLQ         $0x02, DX
+	LEAQ         (CX)(AX*4), CX
+	VMOVUPS      Z2, (CX)
+	ADDQ         DX, CX
+	VMOVUPS      Z4, (CX)
+	ADDQ         DX, CX
+	VMOVUPS      Z6, (CX)
+	ADDQ         DX, CX
+	VMOVUPS      Z8, (CX)
+	ADDQ         DX, CX
+	VMOVUPS      Z10, (CX)
+	ADDQ         DX, CX
+	VZEROUPPER
+	RET
+
+// func dotBF16AVX512x6(out *float32, outStride int, a *float32, aStride int, b *uint32, bStride int, panels *[2]int, n int, pairs int)
+// Requires: AVX, AVX512F, CMOV, MMX+
+TEXT ·dotBF16AVX512x6(SB), NOSPLIT, $8-72
+	MOVL         $0xffff0000, AX
+	MOVL         AX, (SP)
+	VBROADCASTSS (SP), Z0
+	MOVQ         panels+48(FP), AX
+	MOVQ         n+56(FP), CX
+
+tile:
+	// A last panel without a partner is computed twice.
+	LEAQ    16(AX), DX
+	CMPQ    CX, $0x01
+	CMOVQEQ AX, DX
+	MOVQ    (AX), BX
+	MOVQ    b+32(FP), SI
+	LEAQ    (SI)(BX*4), BX
+	MOVQ    (DX), SI
+	MOVQ    b+32(FP), DI
+	LEAQ    (DI)(SI*4), SI
+	MOVQ    a+16(FP), DI
+	MOVQ    aStride+24(FP), R8
+	SHLQ    $0x02, R8
+	LEAQ    (R8)(R8*2), R9
+	LEAQ    (DI)(R8*4), R10
+	MOVQ    bStride+40(FP), R11
+	SHLQ    $0x02, R11
+	MOVQ    pairs+64(FP), R12
+	VPXORD  Z1, Z1, Z1
+	VPXORD  Z2, Z2, Z2
+	VPXORD  Z3, Z3, Z3
+	VPXORD  Z4, Z4, Z4
+	VPXORD  Z5, Z5, Z5
+	VPXORD  Z6, Z6, Z6
+	VPXORD  Z7, Z7, Z7
+	VPXORD  Z8, Z8, Z8
+	VPXORD  Z9, Z9, Z9
+	VPXORD  Z10, Z10, Z10
+	VPXORD  Z11, Z11, Z11
+	VPXORD  Z12, Z12, Z12
+
+pair:
+	PREFETCHT1   4096(BX)
+	PREFETCHT1   4096(SI)
+	VMOVUPS      (BX), Z14
+	VPSLLD       $0x10, Z14, Z13
+	VPANDD       Z0, Z14, Z14
+	VMOVUPS      (SI), Z16
+	VPSLLD       $0x10, Z16, Z15
+	VPANDD       Z0, Z16, Z16
+	VBROADCASTSS (DI), Z17
+	VFMADD231PS  Z13, Z17, Z1
+	VFMADD231PS  Z15, Z17, Z2
+	VBROADCASTSS (DI)(R8*1), Z17
+	VFMADD231PS  Z13, Z17, Z3
+	VFMADD231PS  Z15, Z17, Z4
+	VBROADCASTSS (DI)(R8*2), Z17
+	VFMADD231PS  Z13, Z17, Z5
+	VFMADD231PS  Z15, Z17, Z6
+	VBROADCASTSS (DI)(R9*1), Z17
+	VFMADD231PS  Z13, Z17, Z7
+	VFMADD231PS  Z15, Z17, Z8
+	VBROADCASTSS (R10), Z17
+	VFMADD231PS  Z13, Z17, Z9
+	VFMADD231PS  Z15, Z17, Z10
+	VBROADCASTSS (R10)(R8*1), Z17
+	VFMADD231PS  Z13, Z17, Z11
+	VFMADD231PS  Z15, Z17, Z12
+	VBROADCASTSS 4(DI), Z13
+	VFMADD231PS  Z14, Z13, Z1
+	VFMADD231PS  Z16, Z13, Z2
+	VBROADCASTSS 4(DI)(R8*1), Z13
+	VFMADD231PS  Z14, Z13, Z3
+	VFMADD231PS  Z16, Z13, Z4
+	VBROADCASTSS 4(DI)(R8*2), Z13
+	VFMADD231PS  Z14, Z13, Z5
+	VFMADD231PS  Z16, Z13, Z6
+	VBROADCASTSS 4(DI)(R9*1), Z13
+	VFMADD231PS  Z14, Z13, Z7
+	VFMADD231PS  Z16, Z13, Z8
+	VBROADCASTSS 4(R10), Z13
+	VFMADD231PS  Z14, Z13, Z9
+	VFMADD231PS  Z16, Z13, Z10
+	VBROADCASTSS 4(R10)(R8*1), Z13
+	VFMADD231PS  Z14, Z13, Z11
+	VFMADD231PS  Z16, Z13, Z12
+	ADDQ         $0x08, DI
+	ADDQ         $0x08, R10
+	ADDQ         R11, BX
+	ADDQ         R11, SI
+	DECQ         R12
+	JNZ          pair
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(AX), DI
+	LEAQ         (BX)(DI*4), BX
+	VMOVUPS      Z1, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z3, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z5, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z7, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z9, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z11, (BX)
+	ADDQ         SI, BX
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(DX), DX
+	LEAQ         (BX)(DX*4), BX
+	VMOVUPS      Z2, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z4, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z6, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z8, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z10, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z12, (BX)
+	ADDQ         SI, BX
+	ADDQ         $0x20, AX
+	SUBQ         $0x02, CX
+	JG           tile
+	VZEROUPPER
+	RET
+
+// func dotF16AVX512x6(out *float32, outStride int, a *float32, aStride int, b *uint32, bStride int, panels *[2]int, n int, pairs int)
+// Requires: AVX, AVX512F, CMOV, MMX+
+TEXT ·dotF16AVX512x6(SB), NOSPLIT, $0-72
+	MOVQ panels+48(FP), AX
+	MOVQ n+56(FP), CX
+
+tile:
+	// A last panel without a partner is computed twice.
+	LEAQ    16(AX), DX
+	CMPQ    CX, $0x01
+	CMOVQEQ AX, DX
+	MOVQ    (AX), BX
+	MOVQ    b+32(FP), SI
+	LEAQ    (SI)(BX*4), BX
+	MOVQ    (DX), SI
+	MOVQ    b+32(FP), DI
+	LEAQ    (DI)(SI*4), SI
+	MOVQ    a+16(FP), DI
+	MOVQ    aStride+24(FP), R8
+	SHLQ    $0x02, R8
+	LEAQ    (R8)(R8*2), R9
+	LEAQ    (DI)(R8*4), R10
+	MOVQ    bStride+40(FP), R11
+	SHLQ    $0x02, R11
+	MOVQ    pairs+64(FP), R12
+	VPXORD  Z0, Z0, Z0
+	VPXORD  Z1, Z1, Z1
+	VPXORD  Z2, Z2, Z2
+	VPXORD  Z3, Z3, Z3
+	VPXORD  Z4, Z4, Z4
+	VPXORD  Z5, Z5, Z5
+	VPXORD  Z6, Z6, Z6
+	VPXORD  Z7, Z7, Z7
+	VPXORD  Z8, Z8, Z8
+	VPXORD  Z9, Z9, Z9
+	VPXORD  Z10, Z10, Z10
+	VPXORD  Z11, Z11, Z11
+
+pair:
+	PREFETCHT1   4096(BX)
+	PREFETCHT1   4096(SI)
+	VCVTPH2PS    (BX), Z12
+	VCVTPH2PS    32(BX), Z13
+	VCVTPH2PS    (SI), Z14
+	VCVTPH2PS    32(SI), Z15
+	VBROADCASTSS (DI), Z16
+	VFMADD231PS  Z12, Z16, Z0
+	VFMADD231PS  Z14, Z16, Z1
+	VBROADCASTSS (DI)(R8*1), Z16
+	VFMADD231PS  Z12, Z16, Z2
+	VFMADD231PS  Z14, Z16, Z3
+	VBROADCASTSS (DI)(R8*2), Z16
+	VFMADD231PS  Z12, Z16, Z4
+	VFMADD231PS  Z14, Z16, Z5
+	VBROADCASTSS (DI)(R9*1), Z16
+	VFMADD231PS  Z12, Z16, Z6
+	VFMADD231PS  Z14, Z16, Z7
+	VBROADCASTSS (R10), Z16
+	VFMADD231PS  Z12, Z16, Z8
+	VFMADD231PS  Z14, Z16, Z9
+	VBROADCASTSS (R10)(R8*1), Z16
+	VFMADD231PS  Z12, Z16, Z10
+	VFMADD231PS  Z14, Z16, Z11
+	VBROADCASTSS 4(DI), Z12
+	VFMADD231PS  Z13, Z12, Z0
+	VFMADD231PS  Z15, Z12, Z1
+	VBROADCASTSS 4(DI)(R8*1), Z12
+	VFMADD231PS  Z13, Z12, Z2
+	VFMADD231PS  Z15, Z12, Z3
+	VBROADCASTSS 4(DI)(R8*2), Z12
+	VFMADD231PS  Z13, Z12, Z4
+	VFMADD231PS  Z15, Z12, Z5
+	VBROADCASTSS 4(DI)(R9*1), Z12
+	VFMADD231PS  Z13, Z12, Z6
+	VFMADD231PS  Z15, Z12, Z7
+	VBROADCASTSS 4(R10), Z12
+	VFMADD231PS  Z13, Z12, Z8
+	VFMADD231PS  Z15, Z12, Z9
+	VBROADCASTSS 4(R10)(R8*1), Z12
+	VFMADD231PS  Z13, Z12, Z10
+	VFMADD231PS  Z15, Z12, Z11
+	ADDQ         $0x08, DI
+	ADDQ         $0x08, R10
+	ADDQ         R11, BX
+	ADDQ         R11, SI
+	DECQ         R12
+	JNZ          pair
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(AX), DI
+	LEAQ         (BX)(DI*4), BX
+	VMOVUPS      Z0, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z2, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z4, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z6, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z8, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z10, (BX)
+	ADDQ         SI, BX
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(DX), DX
+	LEAQ         (BX)(DX*4), BX
+	VMOVUPS      Z1, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z3, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z5, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z7, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z9, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z11, (BX)
+	ADDQ         SI, BX
+	ADDQ         $0x20, AX
+	SUBQ         $0x02, CX
+	JG           tile
+	VZEROUPPER
+	RET
+
+// func dotF32AVX512x6(out *float32, outStride int, a *float32, aStride int, b *uint32, bStride int, panels *[2]int, n int, pairs int)
+// Requires: AVX, AVX512F, CMOV, MMX+
+TEXT ·dotF32AVX512x6(SB), NOSPLIT, $0-72
+	MOVQ panels+48(FP), AX
+	MOVQ n+56(FP), CX
+
+tile:
+	// A last panel without a partner is computed twice.
+	LEAQ    16(AX), DX
+	CMPQ    CX, $0x01
+	CMOVQEQ AX, DX
+	MOVQ    (AX), BX
+	MOVQ    b+32(FP), SI
+	LEAQ    (SI)(BX*4), BX
+	MOVQ    (DX), SI
+	MOVQ    b+32(FP), DI
+	LEAQ    (DI)(SI*4), SI
+	MOVQ    a+16(FP), DI
+	MOVQ    aStride+24(FP), R8
+	SHLQ    $0x02, R8
+	LEAQ    (R8)(R8*2), R9
+	LEAQ    (DI)(R8*4), R10
+	MOVQ    bStride+40(FP), R11
+	SHLQ    $0x02, R11
+	MOVQ    pairs+64(FP), R12
+	VPXORD  Z0, Z0, Z0
+	VPXORD  Z1, Z1, Z1
+	VPXORD  Z2, Z2, Z2
+	VPXORD  Z3, Z3, Z3
+	VPXORD  Z4, Z4, Z4
+	VPXORD  Z5, Z5, Z5
+	VPXORD  Z6, Z6, Z6
+	VPXORD  Z7, Z7, Z7
+	VPXORD  Z8, Z8, Z8
+	VPXORD  Z9, Z9, Z9
+	VPXORD  Z10, Z10, Z10
+	VPXORD  Z11, Z11, Z11
+
+pair:
+	PREFETCHT1   4096(BX)
+	PREFETCHT1   4160(BX)
+	PREFETCHT1   4096(SI)
+	PREFETCHT1   4160(SI)
+	VMOVUPS      (BX), Z12
+	VMOVUPS      64(BX), Z13
+	VMOVUPS      (SI), Z14
+	VMOVUPS      64(SI), Z15
+	VBROADCASTSS (DI), Z16
+	VFMADD231PS  Z12, Z16, Z0
+	VFMADD231PS  Z14, Z16, Z1
+	VBROADCASTSS (DI)(R8*1), Z16
+	VFMADD231PS  Z12, Z16, Z2
+	VFMADD231PS  Z14, Z16, Z3
+	VBROADCASTSS (DI)(R8*2), Z16
+	VFMADD231PS  Z12, Z16, Z4
+	VFMADD231PS  Z14, Z16, Z5
+	VBROADCASTSS (DI)(R9*1), Z16
+	VFMADD231PS  Z12, Z16, Z6
+	VFMADD231PS  Z14, Z16, Z7
+	VBROADCASTSS (R10), Z16
+	VFMADD231PS  Z12, Z16, Z8
+	VFMADD231PS  Z14, Z16, Z9
+	VBROADCASTSS (R10)(R8*1), Z16
+	VFMADD231PS  Z12, Z16, Z10
+	VFMADD231PS  Z14, Z16, Z11
+	VBROADCASTSS 4(DI), Z12
+	VFMADD231PS  Z13, Z12, Z0
+	VFMADD231PS  Z15, Z12, Z1
+	VBROADCASTSS 4(DI)(R8*1), Z12
+	VFMADD231PS  Z13, Z12, Z2
+	VFMADD231PS  Z15, Z12, Z3
+	VBROADCASTSS 4(DI)(R8*2), Z12
+	VFMADD231PS  Z13, Z12, Z4
+	VFMADD231PS  Z15, Z12, Z5
+	VBROADCASTSS 4(DI)(R9*1), Z12
+	VFMADD231PS  Z13, Z12, Z6
+	VFMADD231PS  Z15, Z12, Z7
+	VBROADCASTSS 4(R10), Z12
+	VFMADD231PS  Z13, Z12, Z8
+	VFMADD231PS  Z15, Z12, Z9
+	VBROADCASTSS 4(R10)(R8*1), Z12
+	VFMADD231PS  Z13, Z12, Z10
+	VFMADD231PS  Z15, Z12, Z11
+	ADDQ         $0x08, DI
+	ADDQ         $0x08, R10
+	ADDQ         R11, BX
+	ADDQ         R11, SI
+	DECQ         R12
+	JNZ          pair
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(AX), DI
+	LEAQ         (BX)(DI*4), BX
+	VMOVUPS      Z0, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z2, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z4, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z6, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z8, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z10, (BX)
+	ADDQ         SI, BX
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(DX), DX
+	LEAQ         (BX)(DX*4), BX
+	VMOVUPS      Z1, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z3, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z5, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z7, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z9, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z11, (BX)
+	ADDQ         SI, BX
+	ADDQ         $0x20, AX
+	SUBQ         $0x02, CX
+	JG           tile
+	VZEROUPPER
+	RET
+
+// func mixAVX512x6(out *float32, outStride int, a *float32, aStride int, b *uint32, pairs int, runs *[2]int, n int)
+// Requires: AVX, AVX512F, MMX+
+TEXT ·mixAVX512x6(SB), NOSPLIT, $8-64
+	MOVL         $0xffff0000, AX
+	MOVL         AX, (SP)
+	VBROADCASTSS (SP), Z0
+	MOVQ         a+16(FP), AX
+	MOVQ         aStride+24(FP), CX
+	SHLQ         $0x02, CX
+	LEAQ         (CX)(CX*2), DX
+	LEAQ         (AX)(CX*4), BX
+	MOVQ         runs+48(FP), SI
+	MOVQ         n+56(FP), DI
+	MOVQ         pairs+40(FP), R8
+	SHLQ         $0x02, R8
+	VPXORD       Z1, Z1, Z1
+	VPXORD       Z2, Z2, Z2
+	VPXORD       Z3, Z3, Z3
+	VPXORD       Z4, Z4, Z4
+	VPXORD       Z5, Z5, Z5
+	VPXORD       Z6, Z6, Z6
+	VPXORD       Z7, Z7, Z7
+	VPXORD       Z8, Z8, Z8
+	VPXORD       Z9, Z9, Z9
+	VPXORD       Z10, Z10, Z10
+	VPXORD       Z11, Z11, Z11
+	VPXORD       Z12, Z12, Z12
+
+run:
+	MOVQ (SI), R9
+	MOVQ b+32(FP), R10
+	LEAQ (R10)(R9*4), R9
+	MOVQ 8(SI), R10
+
+vector:
+	PREFETCHT1   4096(R9)
+	VMOVUPS      (R9), Z14
+	VPSLLD       $0x10, Z14, Z13
+	VPANDD       Z0, Z14, Z14
+	VBROADCASTSS (AX), Z15
+	VFMADD231PS  Z13, Z15, Z1
+	VFMADD231PS  Z14, Z15, Z2
+	VBROADCASTSS (AX)(CX*1), Z15
+	VFMADD231PS  Z13, Z15, Z3
+	VFMADD231PS  Z14, Z15, Z4
+	VBROADCASTSS (AX)(CX*2), Z15
+	VFMADD231PS  Z13, Z15, Z5
+	VFMADD231PS  Z14, Z15, Z6
+	VBROADCASTSS (AX)(DX*1), Z15
+	VFMADD231PS  Z13, Z15, Z7
+	VFMADD231PS  Z14, Z15, Z8
+	VBROADCASTSS (BX), Z15
+	VFMADD231PS  Z13, Z15, Z9
+	VFMADD231PS  Z14, Z15, Z10
+	VBROADCASTSS (BX)(CX*1), Z15
+	VFMADD231PS  Z13, Z15, Z11
+	VFMADD231PS  Z14, Z15, Z12
+	ADDQ         $0x04, AX
+	ADDQ         $0x04, BX
+	ADDQ         R8, R9
+	DECQ         R10
+	JNZ          vector
+	ADDQ         $0x10, SI
+	DECQ         DI
+	JNZ          run
+	MOVQ         out+0(FP), AX
+	MOVQ         outStride+8(FP), CX
+	SHLQ         $0x02, CX
+	VMOVUPS      Z1, (AX)
+	ADDQ         CX, AX
+	VMOVUPS      Z3, (AX)
+	ADDQ         CX, AX
+	VMOVUPS      Z5, (AX)
+	ADDQ         CX, AX
+	VMOVUPS      Z7, (AX)
+	ADDQ         CX, AX
+	VMOVUPS      Z9, (AX)
+	ADDQ         CX, AX
+	VMOVUPS      Z11, (AX)
+	ADDQ         CX, AX
+	MOVQ         pairs+40(FP), AX
+	MOVQ         out+0(FP), CX
+	MOVQ         outStride+8(FP), DX
+	SHLQ         $0x02, DX
+	LEAQ         (CX)(AX*4), CX
+	VMOVUPS      Z2, (CX)
+	ADDQ         DX, CX
+	VMOVUPS      Z4, (CX)
+	ADDQ         DX, CX
+	VMOVUPS      Z6, (CX)
+	ADDQ         DX, CX
+	VMOVUPS      Z8, (CX)
+	ADDQ         DX, CX
+	VMOVUPS      Z10, (CX)
+	ADDQ         DX, CX
+	VMOVUPS      Z12, (CX)
+	ADDQ         DX, CX
+	VZEROUPPER
+	RET
+
+// func dotBF16AVX512x7(out *float32, outStride int, a *float32, aStride int, b *uint32, bStride int, panels *[2]int, n int, pairs int)
+// Requires: AVX, AVX512F, CMOV, MMX+
+TEXT ·dotBF16AVX512x7(SB), NOSPLIT, $8-72
+	MOVL         $0xffff0000, AX
+	MOVL         AX, (SP)
+	VBROADCASTSS (SP), Z0
+	MOVQ         panels+48(FP), AX
+	MOVQ         n+56(FP), CX
+
+tile:
+	// A last panel without a partner is computed twice.
+	LEAQ    16(AX), DX
+	CMPQ    CX, $0x01
+	CMOVQEQ AX, DX
+	MOVQ    (AX), BX
+	MOVQ    b+32(FP), SI
+	LEAQ    (SI)(BX*4), BX
+	MOVQ    (DX), SI
+	MOVQ    b+32(FP), DI
+	LEAQ    (DI)(SI*4), SI
+	MOVQ    a+16(FP), DI
+	MOVQ    aStride+24(FP), R8
+	SHLQ    $0x02, R8
+	LEAQ    (R8)(R8*2), R9
+	LEAQ    (DI)(R8*4), R10
+	MOVQ    bStride+40(FP), R11
+	SHLQ    $0x02, R11
+	MOVQ    pairs+64(FP), R12
+	VPXORD  Z1, Z1, Z1
+	VPXORD  Z2, Z2, Z2
+	VPXORD  Z3, Z3, Z3
+	VPXORD  Z4, Z4, Z4
+	VPXORD  Z5, Z5, Z5
+	VPXORD  Z6, Z6, Z6
+	VPXORD  Z7, Z7, Z7
+	VPXORD  Z8, Z8, Z8
+	VPXORD  Z9, Z9, Z9
+	VPXORD  Z10, Z10, Z10
+	VPXORD  Z11, Z11, Z11
+	VPXORD  Z12, Z12, Z12
+	VPXORD  Z13, Z13, Z13
+	VPXORD  Z14, Z14, Z14
+
+pair:
+	PREFETCHT1   4096(BX)
+	PREFETCHT1   4096(SI)
+	VMOVUPS      (BX), Z16
+	VPSLLD       $0x10, Z16, Z15
+	VPANDD       Z0, Z16, Z16
+	VMOVUPS      (SI), Z18
+	VPSLLD       $0x10, Z18, Z17
+	VPANDD       Z0, Z18, Z18
+	VBROADCASTSS (DI), Z19
+	VFMADD231PS  Z15, Z19, Z1
+	VFMADD231PS  Z17, Z19, Z2
+	VBROADCASTSS (DI)(R8*1), Z19
+	VFMADD231PS  Z15, Z19, Z3
+	VFMADD231PS  Z17, Z19, Z4
+	VBROADCASTSS (DI)(R8*2), Z19
+	VFMADD231PS  Z15, Z19, Z5
+	VFMADD231PS  Z17, Z19, Z6
+	VBROADCASTSS (DI)(R9*1), Z19
+	VFMADD231PS  Z15, Z19, Z7
+	VFMADD231PS  Z17, Z19, Z8
+	VBROADCASTSS (R10), Z19
+	VFMADD231PS  Z15, Z19, Z9
+	VFMADD231PS  Z17, Z19, Z10
+	VBROADCASTSS (R10)(R8*1), Z19
+	VFMADD231PS  Z15, Z19, Z11
+	VFMADD231PS  Z17, Z19, Z12
+	VBROADCASTSS (R10)(R8*2), Z19
+	VFMADD231PS  Z15, Z19, Z13
+	VFMADD231PS  Z17, Z19, Z14
+	VBROADCASTSS 4(DI), Z15
+	VFMADD231PS  Z16, Z15, Z1
+	VFMADD231PS  Z18, Z15, Z2
+	VBROADCASTSS 4(DI)(R8*1), Z15
+	VFMADD231PS  Z16, Z15, Z3
+	VFMADD231PS  Z18, Z15, Z4
+	VBROADCASTSS 4(DI)(R8*2), Z15
+	VFMADD231PS  Z16, Z15, Z5
+	VFMADD231PS  Z18, Z15, Z6
+	VBROADCASTSS 4(DI)(R9*1), Z15
+	VFMADD231PS  Z16, Z15, Z7
+	VFMADD231PS  Z18, Z15, Z8
+	VBROADCASTSS 4(R10), Z15
+	VFMADD231PS  Z16, Z15, Z9
+	VFMADD231PS  Z18, Z15, Z10
+	VBROADCASTSS 4(R10)(R8*1), Z15
+	VFMADD231PS  Z16, Z15, Z11
+	VFMADD231PS  Z18, Z15, Z12
+	VBROADCASTSS 4(R10)(R8*2), Z15
+	VFMADD231PS  Z16, Z15, Z13
+	VFMADD231PS  Z18, Z15, Z14
+	ADDQ         $0x08, DI
+	ADDQ         $0x08, R10
+	ADDQ         R11, BX
+	ADDQ         R11, SI
+	DECQ         R12
+	JNZ          pair
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(AX), DI
+	LEAQ         (BX)(DI*4), BX
+	VMOVUPS      Z1, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z3, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z5, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z7, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z9, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z11, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z13, (BX)
+	ADDQ         SI, BX
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(DX), DX
+	LEAQ         (BX)(DX*4), BX
+	VMOVUPS      Z2, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z4, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z6, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z8, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z10, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z12, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z14, (BX)
+	ADDQ         SI, BX
+	ADDQ         $0x20, AX
+	SUBQ         $0x02, CX
+	JG           tile
+	VZEROUPPER
+	RET
+
+// func dotF16AVX512x7(out *float32, outStride int, a *float32, aStride int, b *uint32, bStride int, panels *[2]int, n int, pairs int)
+// Requires: AVX, AVX512F, CMOV, MMX+
+TEXT ·dotF16AVX512x7(SB), NOSPLIT, $0-72
+	MOVQ panels+48(FP), AX
+	MOVQ n+56(FP), CX
+
+tile:
+	// A last panel without a partner is computed twice.
+	LEAQ    16(AX), DX
+	CMPQ    CX, $0x01
+	CMOVQEQ AX, DX
+	MOVQ    (AX), BX
+	MOVQ    b+32(FP), SI
+	LEAQ    (SI)(BX*4), BX
+	MOVQ    (DX), SI
+	MOVQ    b+32(FP), DI
+	LEAQ    (DI)(SI*4), SI
+	MOVQ    a+16(FP), DI
+	MOVQ    aStride+24(FP), R8
+	SHLQ    $0x02, R8
+	LEAQ    (R8)(R8*2), R9
+	LEAQ    (DI)(R8*4), R10
+	MOVQ    bStride+40(FP), R11
+	SHLQ    $0x02, R11
+	MOVQ    pairs+64(FP), R12
+	VPXORD  Z0, Z0, Z0
+	VPXORD  Z1, Z1, Z1
+	VPXORD  Z2, Z2, Z2
+	VPXORD  Z3, Z3, Z3
+	VPXORD  Z4, Z4, Z4
+	VPXORD  Z5, Z5, Z5
+	VPXORD  Z6, Z6, Z6
+	VPXORD  Z7, Z7, Z7
+	VPXORD  Z8, Z8, Z8
+	VPXORD  Z9, Z9, Z9
+	VPXORD  Z10, Z10, Z10
+	VPXORD  Z11, Z11, Z11
+	VPXORD  Z12, Z12, Z12
+	VPXORD  Z13, Z13, Z13
+
+pair:
+	PREFETCHT1   4096(BX)
+	PREFETCHT1   4096(SI)
+	VCVTPH2PS    (BX), Z14
+	VCVTPH2PS    32(BX), Z15
+	VCVTPH2PS    (SI), Z16
+	VCVTPH2PS    32(SI), Z17
+	VBROADCASTSS (DI), Z18
+	VFMADD231PS  Z14, Z18, Z0
+	VFMADD231PS  Z16, Z18, Z1
+	VBROADCASTSS (DI)(R8*1), Z18
+	VFMADD231PS  Z14, Z18, Z2
+	VFMADD231PS  Z16, Z18, Z3
+	VBROADCASTSS (DI)(R8*2), Z18
+	VFMADD231PS  Z14, Z18, Z4
+	VFMADD231PS  Z16, Z18, Z5
+	VBROADCASTSS (DI)(R9*1), Z18
+	VFMADD231PS  Z14, Z18, Z6
+	VFMADD231PS  Z16, Z18, Z7
+	VBROADCASTSS (R10), Z18
+	VFMADD231PS  Z14, Z18, Z8
+	VFMADD231PS  Z16, Z18, Z9
+	VBROADCASTSS (R10)(R8*1), Z18
+	VFMADD231PS  Z14, Z18, Z10
+	VFMADD231PS  Z16, Z18, Z11
+	VBROADCASTSS (R10)(R8*2), Z18
+	VFMADD231PS  Z14, Z18, Z12
+	VFMADD231PS  Z16, Z18, Z13
+	VBROADCASTSS 4(DI), Z14
+	VFMADD231PS  Z15, Z14, Z0
+	VFMADD231PS  Z17, Z14, Z1
+	VBROADCASTSS 4(DI)(R8*1), Z14
+	VFMADD231PS  Z15, Z14, Z2
+	VFMADD231PS  Z17, Z14, Z3
+	VBROADCASTSS 4(DI)(R8*2), Z14
+	VFMADD231PS  Z15, Z14, Z4
+	VFMADD231PS  Z17, Z14, Z5
+	VBROADCASTSS 4(DI)(R9*1), Z14
+	VFMADD231PS  Z15, Z14, Z6
+	VFMADD231PS  Z17, Z14, Z7
+	VBROADCASTSS 4(R10), Z14
+	VFMADD231PS  Z15, Z14, Z8
+	VFMADD231PS  Z17, Z14, Z9
+	VBROADCASTSS 4(R10)(R8*1), Z14
+	VFMADD231PS  Z15, Z14, Z10
+	VFMADD231PS  Z17, Z14, Z11
+	VBROADCASTSS 4(R10)(R8*2), Z14
+	VFMADD231PS  Z15, Z14, Z12
+	VFMADD231PS  Z17, Z14, Z13
+	ADDQ         $0x08, DI
+	ADDQ         $0x08, R10
+	ADDQ         R11, BX
+	ADDQ         R11, SI
+	DECQ         R12
+	JNZ          pair
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(AX), DI
+	LEAQ         (BX)(DI*4), BX
+	VMOVUPS      Z0, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z2, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z4, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z6, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z8, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z10, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z12, (BX)
+	ADDQ         SI, BX
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(DX), DX
+	LEAQ         (BX)(DX*4), BX
+	VMOVUPS      Z1, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z3, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z5, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z7, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z9, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z11, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z13, (BX)
+	ADDQ         SI, BX
+	ADDQ         $0x20, AX
+	SUBQ         $0x02, CX
+	JG           tile
+	VZEROUPPER
+	RET
+
+// func dotF32AVX512x7(out *float32, outStride int, a *float32, aStride int, b *uint32, bStride int, panels *[2]int, n int, pairs int)
+// Requires: AVX, AVX512F, CMOV, MMX+
+TEXT ·dotF32AVX512x7(SB), NOSPLIT, $0-72
+	MOVQ panels+48(FP), AX
+	MOVQ n+56(FP), CX
+
+tile:
+	// A last panel without a partner is computed twice.
+	LEAQ    16(AX), DX
+	CMPQ    CX, $0x01
+	CMOVQEQ AX, DX
+	MOVQ    (AX), BX
+	MOVQ    b+32(FP), SI
+	LEAQ    (SI)(BX*4), BX
+	MOVQ    (DX), SI
+	MOVQ    b+32(FP), DI
+	LEAQ    (DI)(SI*4), SI
+	MOVQ    a+16(FP), DI
+	MOVQ    aStride+24(FP), R8
+	SHLQ    $0x02, R8
+	LEAQ    (R8)(R8*2), R9
+	LEAQ    (DI)(R8*4), R10
+	MOVQ    bStride+40(FP), R11
+	SHLQ    $0x02, R11
+	MOVQ    pairs+64(FP), R12
+	VPXORD  Z0, Z0, Z0
+	VPXORD  Z1, Z1, Z1
+	VPXORD  Z2, Z2, Z2
+	VPXORD  Z3, Z3, Z3
+	VPXORD  Z4, Z4, Z4
+	VPXORD  Z5, Z5, Z5
+	VPXORD  Z6, Z6, Z6
+	VPXORD  Z7, Z7, Z7
+	VPXORD  Z8, Z8, Z8
+	VPXORD  Z9, Z9, Z9
+	VPXORD  Z10, Z10, Z10
+	VPXORD  Z11, Z11, Z11
+	VPXORD  Z12, Z12, Z12
+	VPXORD  Z13, Z13, Z13
+
+pair:
+	PREFETCHT1   4096(BX)
+	PREFETCHT1   4160(BX)
+	PREFETCHT1   4096(SI)
+	PREFETCHT1   4160(SI)
+	VMOVUPS      (BX), Z14
+	VMOVUPS      64(BX), Z15
+	VMOVUPS      (SI), Z16
+	VMOVUPS      64(SI), Z17
+	VBROADCASTSS (DI), Z18
+	VFMADD231PS  Z14, Z18, Z0
+	VFMADD231PS  Z16, Z18, Z1
+	VBROADCASTSS (DI)(R8*1), Z18
+	VFMADD231PS  Z14, Z18, Z2
+	VFMADD231PS  Z16, Z18, Z3
+	VBROADCASTSS (DI)(R8*2), Z18
+	VFMADD231PS  Z14, Z18, Z4
+	VFMADD231PS  Z16, Z18, Z5
+	VBROADCASTSS (DI)(R9*1), Z18
+	VFMADD231PS  Z14, Z18, Z6
+	VFMADD231PS  Z16, Z18, Z7
+	VBROADCASTSS (R10), Z18
+	VFMADD231PS  Z14, Z18, Z8
+	VFMADD231PS  Z16, Z18, Z9
+	VBROADCASTSS (R10)(R8*1), Z18
+	VFMADD231PS  Z14, Z18, Z10
+	VFMADD231PS  Z16, Z18, Z11
+	VBROADCASTSS (R10)(R8*2), Z18
+	VFMADD231PS  Z14, Z18, Z12
+	VFMADD231PS  Z16, Z18, Z13
+	VBROADCASTSS 4(DI), Z14
+	VFMADD231PS  Z15, Z14, Z0
+	VFMADD231PS  Z17, Z14, Z1
+	VBROADCASTSS 4(DI)(R8*1), Z14
+	VFMADD231PS  Z15, Z14, Z2
+	VFMADD231PS  Z17, Z14, Z3
+	VBROADCASTSS 4(DI)(R8*2), Z14
+	VFMADD231PS  Z15, Z14, Z4
+	VFMADD231PS  Z17, Z14, Z5
+	VBROADCASTSS 4(DI)(R9*1), Z14
+	VFMADD231PS  Z15, Z14, Z6
+	VFMADD231PS  Z17, Z14, Z7
+	VBROADCASTSS 4(R10), Z14
+	VFMADD231PS  Z15, Z14, Z8
+	VFMADD231PS  Z17, Z14, Z9
+	VBROADCASTSS 4(R10)(R8*1), Z14
+	VFMADD231PS  Z15, Z14, Z10
+	VFMADD231PS  Z17, Z14, Z11
+	VBROADCASTSS 4(R10)(R8*2), Z14
+	VFMADD231PS  Z15, Z14, Z12
+	VFMADD231PS  Z17, Z14, Z13
+	ADDQ         $0x08, DI
+	ADDQ         $0x08, R10
+	ADDQ         R11, BX
+	ADDQ         R11, SI
+	DECQ         R12
+	JNZ          pair
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(AX), DI
+	LEAQ         (BX)(DI*4), BX
+	VMOVUPS      Z0, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z2, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z4, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z6, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z8, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z10, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z12, (BX)
+	ADDQ         SI, BX
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(DX), DX
+	LEAQ         (BX)(DX*4), BX
+	VMOVUPS      Z1, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z3, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z5, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z7, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z9, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z11, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z13, (BX)
+	ADDQ         SI, BX
+	ADDQ         $0x20, AX
+	SUBQ         $0x02, CX
+	JG           tile
+	VZEROUPPER
+	RET
+
+// func mixAVX512x7(out *float32, outStride int, a *float32, aStride int, b *uint32, pairs int, runs *[2]int, n int)
+// Requires: AVX, AVX512F, MMX+
+TEXT ·mixAVX512x7(SB), NOSPLIT, $8-64
+	MOVL         $0xffff0000, AX
+	MOVL         AX, (SP)
+	VBROADCASTSS (SP), Z0
+	MOVQ         a+16(FP), AX
+	MOVQ         aStride+24(FP), CX
+	SHLQ         $0x02, CX
+	LEAQ         (CX)(CX*2), DX
+	LEAQ         (AX)(CX*4), BX
+	MOVQ         runs+48(FP), SI
+	MOVQ         n+56(FP), DI
+	MOVQ         pairs+40(FP), R8
+	SHLQ         $0x02, R8
+	VPXORD       Z1, Z1, Z1
+	VPXORD       Z2, Z2, Z2
+	VPXORD       Z3, Z3, Z3
+	VPXORD       Z4, Z4, Z4
+	VPXORD       Z5, Z5, Z5
+	VPXORD       Z6, Z6, Z6
+	VPXORD       Z7, Z7, Z7
+	VPXORD       Z8, Z8, Z8
+	VPXORD       Z9, Z9, Z9
+	VPXORD       Z10, Z10, Z10
+	VPXORD       Z11, Z11, Z11
+	VPXORD       Z12, Z12, Z12
+	VPXORD       Z13, Z13, Z13
+	VPXORD       Z14, Z14, Z14
+
+run:
+	MOVQ (SI), R9
+	MOVQ b+32(FP), R10
+	LEAQ (R10)(R9*4), R9
+	MOVQ 8(SI), R10
+
+vector:
+	PREFETCHT1   4096(R9)
+	VMOVUPS      (R9), Z16
+	VPSLLD       $0x10, Z16, Z15
+	VPANDD       Z0, Z16, Z16
+	VBROADCASTSS (AX), Z17
+	VFMADD231PS  Z15, Z17, Z1
+	VFMADD231PS  Z16, Z17, Z2
+	VBROADCASTSS (AX)(CX*1), Z17
+	VFMADD231PS  Z15, Z17, Z3
+	VFMADD231PS  Z16, Z17, Z4
+	VBROADCASTSS (AX)(CX*2), Z17
+	VFMADD231PS  Z15, Z17, Z5
+	VFMADD231PS  Z16, Z17, Z6
+	VBROADCASTSS (AX)(DX*1), Z17
+	VFMADD231PS  Z15, Z17, Z7
+	VFMADD231PS  Z16, Z17, Z8
+	VBROADCASTSS (BX), Z17
+	VFMADD231PS  Z15, Z17, Z9
+	VFMADD231PS  Z16, Z17, Z10
+	VBROADCASTSS (BX)(CX*1), Z17
+	VFMADD231PS  Z15, Z17, Z11
+	VFMADD231PS  Z16, Z17, Z12
+	VBROADCASTSS (BX)(CX*2), Z17
+	VFMADD231PS  Z15, Z17, Z13
+	VFMADD231PS  Z16, Z17, Z14
+	ADDQ         $0x04, AX
+	ADDQ         $0x04, BX
+	ADDQ         R8, R9
+	DECQ         R10
+	JNZ          vector
+	ADDQ         $0x10, SI
+	DECQ         DI
+	JNZ          run
+	MOVQ         out+0(FP), AX
+	MOVQ         outStride+8(FP), CX
+	SHLQ         $0x02, CX
+	VMOVUPS      Z1, (AX)
+	ADDQ         CX, AX
+	VMOVUPS      Z3, (AX)
+	ADDQ         CX, AX
+	VMOVUPS      Z5, (AX)
+	ADDQ         CX, AX
+	VMOVUPS      Z7, (AX)
+	ADDQ         CX, AX
+	VMOVUPS      Z9, (AX)
+	ADDQ         CX, AX
+	VMOVUPS      Z11, (AX)
+	ADDQ         CX, AX
+	VMOVUPS      Z13, (AX)
+	ADDQ         CX, AX
+	MOVQ         pairs+40(FP), AX
+	MOVQ         out+0(FP), CX
+	MOVQ         outStride+8(FP), DX
+	SHLQ         $0x02, DX
+	LEAQ         (CX)(AX*4), CX
+	VMOVUPS      Z2, (CX)
+	ADDQ         DX, CX
+	VMOVUPS      Z4, (CX)
+	ADDQ         DX, CX
+	VMOVUPS      Z6, (CX)
+	ADDQ         DX, CX
+	VMOVUPS      Z8, (CX)
+	ADDQ         DX, CX
+	VMOVUPS      Z10, (CX)
+	ADDQ         DX, CX
+	VMOVUPS      Z12, (CX)
+	ADDQ         DX, CX
+	VMOVUPS      Z14, (CX)
+	ADDQ         DX, CX
+	VZEROUPPER
+	RET
+
+// func dotBF16AVX512x8(out *float32, outStride int, a *float32, aStride int, b *uint32, bStride int, panels *[2]int, n int, pairs int)
+// Requires: AVX, AVX512F, CMOV, MMX+
+TEXT ·dotBF16AVX512x8(SB), NOSPLIT, $8-72
 	MOVL         $0xffff0000, AX
 	MOVL         AX, (SP)
 	VBROADCASTSS (SP), Z0
@@ -1044,6 +4132,8 @@ tile:
 	VPXORD  Z16, Z16, Z16
 
 pair:
+	PREFETCHT1   4096(BX)
+	PREFETCHT1   4096(SI)
 	VMOVUPS      (BX), Z18
 	VPSLLD       $0x10, Z18, Z17
 	VPANDD       Z0, Z18, Z18
@@ -1152,8 +4242,312 @@ pair:
 	VZEROUPPER
 	RET
 
+// func dotF16AVX512x8(out *float32, outStride int, a *float32, aStride int, b *uint32, bStride int, panels *[2]int, n int, pairs int)
+// Requires: AVX, AVX512F, CMOV, MMX+
+TEXT ·dotF16AVX512x8(SB), NOSPLIT, $0-72
+	MOVQ panels+48(FP), AX
+	MOVQ n+56(FP), CX
+
+tile:
+	// A last panel without a partner is computed twice.
+	LEAQ    16(AX), DX
+	CMPQ    CX, $0x01
+	CMOVQEQ AX, DX
+	MOVQ    (AX), BX
+	MOVQ    b+32(FP), SI
+	LEAQ    (SI)(BX*4), BX
+	MOVQ    (DX), SI
+	MOVQ    b+32(FP), DI
+	LEAQ    (DI)(SI*4), SI
+	MOVQ    a+16(FP), DI
+	MOVQ    aStride+24(FP), R8
+	SHLQ    $0x02, R8
+	LEAQ    (R8)(R8*2), R9
+	LEAQ    (DI)(R8*4), R10
+	MOVQ    bStride+40(FP), R11
+	SHLQ    $0x02, R11
+	MOVQ    pairs+64(FP), R12
+	VPXORD  Z0, Z0, Z0
+	VPXORD  Z1, Z1, Z1
+	VPXORD  Z2, Z2, Z2
+	VPXORD  Z3, Z3, Z3
+	VPXORD  Z4, Z4, Z4
+	VPXORD  Z5, Z5, Z5
+	VPXORD  Z6, Z6, Z6
+	VPXORD  Z7, Z7, Z7
+	VPXORD  Z8, Z8, Z8
+	VPXORD  Z9, Z9, Z9
+	VPXORD  Z10, Z10, Z10
+	VPXORD  Z11, Z11, Z11
+	VPXORD  Z12, Z12, Z12
+	VPXORD  Z13, Z13, Z13
+	VPXORD  Z14, Z14, Z14
+	VPXORD  Z15, Z15, Z15
+
+pair:
+	PREFETCHT1   4096(BX)
+	PREFETCHT1   4096(SI)
+	VCVTPH2PS    (BX), Z16
+	VCVTPH2PS    32(BX), Z17
+	VCVTPH2PS    (SI), Z18
+	VCVTPH2PS    32(SI), Z19
+	VBROADCASTSS (DI), Z20
+	VFMADD231PS  Z16, Z20, Z0
+	VFMADD231PS  Z18, Z20, Z1
+	VBROADCASTSS (DI)(R8*1), Z20
+	VFMADD231PS  Z16, Z20, Z2
+	VFMADD231PS  Z18, Z20, Z3
+	VBROADCASTSS (DI)(R8*2), Z20
+	VFMADD231PS  Z16, Z20, Z4
+	VFMADD231PS  Z18, Z20, Z5
+	VBROADCASTSS (DI)(R9*1), Z20
+	VFMADD231PS  Z16, Z20, Z6
+	VFMADD231PS  Z18, Z20, Z7
+	VBROADCASTSS (R10), Z20
+	VFMADD231PS  Z16, Z20, Z8
+	VFMADD231PS  Z18, Z20, Z9
+	VBROADCASTSS (R10)(R8*1), Z20
+	VFMADD231PS  Z16, Z20, Z10
+	VFMADD231PS  Z18, Z20, Z11
+	VBROADCASTSS (R10)(R8*2), Z20
+	VFMADD231PS  Z16, Z20, Z12
+	VFMADD231PS  Z18, Z20, Z13
+	VBROADCASTSS (R10)(R9*1), Z20
+	VFMADD231PS  Z16, Z20, Z14
+	VFMADD231PS  Z18, Z20, Z15
+	VBROADCASTSS 4(DI), Z16
+	VFMADD231PS  Z17, Z16, Z0
+	VFMADD231PS  Z19, Z16, Z1
+	VBROADCASTSS 4(DI)(R8*1), Z16
+	VFMADD231PS  Z17, Z16, Z2
+	VFMADD231PS  Z19, Z16, Z3
+	VBROADCASTSS 4(DI)(R8*2), Z16
+	VFMADD231PS  Z17, Z16, Z4
+	VFMADD231PS  Z19, Z16, Z5
+	VBROADCASTSS 4(DI)(R9*1), Z16
+	VFMADD231PS  Z17, Z16, Z6
+	VFMADD231PS  Z19, Z16, Z7
+	VBROADCASTSS 4(R10), Z16
+	VFMADD231PS  Z17, Z16, Z8
+	VFMADD231PS  Z19, Z16, Z9
+	VBROADCASTSS 4(R10)(R8*1), Z16
+	VFMADD231PS  Z17, Z16, Z10
+	VFMADD231PS  Z19, Z16, Z11
+	VBROADCASTSS 4(R10)(R8*2), Z16
+	VFMADD231PS  Z17, Z16, Z12
+	VFMADD231PS  Z19, Z16, Z13
+	VBROADCASTSS 4(R10)(R9*1), Z16
+	VFMADD231PS  Z17, Z16, Z14
+	VFMADD231PS  Z19, Z16, Z15
+	ADDQ         $0x08, DI
+	ADDQ         $0x08, R10
+	ADDQ         R11, BX
+	ADDQ         R11, SI
+	DECQ         R12
+	JNZ          pair
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(AX), DI
+	LEAQ         (BX)(DI*4), BX
+	VMOVUPS      Z0, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z2, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z4, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z6, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z8, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z10, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z12, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z14, (BX)
+	ADDQ         SI, BX
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(DX), DX
+	LEAQ         (BX)(DX*4), BX
+	VMOVUPS      Z1, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z3, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z5, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z7, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z9, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z11, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z13, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z15, (BX)
+	ADDQ         SI, BX
+	ADDQ         $0x20, AX
+	SUBQ         $0x02, CX
+	JG           tile
+	VZEROUPPER
+	RET
+
+// func dotF32AVX512x8(out *float32, outStride int, a *float32, aStride int, b *uint32, bStride int, panels *[2]int, n int, pairs int)
+// Requires: AVX, AVX512F, CMOV, MMX+
+TEXT ·dotF32AVX512x8(SB), NOSPLIT, $0-72
+	MOVQ panels+48(FP), AX
+	MOVQ n+56(FP), CX
+
+tile:
+	// A last panel without a partner is computed twice.
+	LEAQ    16(AX), DX
+	CMPQ    CX, $0x01
+	CMOVQEQ AX, DX
+	MOVQ    (AX), BX
+	MOVQ    b+32(FP), SI
+	LEAQ    (SI)(BX*4), BX
+	MOVQ    (DX), SI
+	MOVQ    b+32(FP), DI
+	LEAQ    (DI)(SI*4), SI
+	MOVQ    a+16(FP), DI
+	MOVQ    aStride+24(FP), R8
+	SHLQ    $0x02, R8
+	LEAQ    (R8)(R8*2), R9
+	LEAQ    (DI)(R8*4), R10
+	MOVQ    bStride+40(FP), R11
+	SHLQ    $0x02, R11
+	MOVQ    pairs+64(FP), R12
+	VPXORD  Z0, Z0, Z0
+	VPXORD  Z1, Z1, Z1
+	VPXORD  Z2, Z2, Z2
+	VPXORD  Z3, Z3, Z3
+	VPXORD  Z4, Z4, Z4
+	VPXORD  Z5, Z5, Z5
+	VPXORD  Z6, Z6, Z6
+	VPXORD  Z7, Z7, Z7
+	VPXORD  Z8, Z8, Z8
+	VPXORD  Z9, Z9, Z9
+	VPXORD  Z10, Z10, Z10
+	VPXORD  Z11, Z11, Z11
+	VPXORD  Z12, Z12, Z12
+	VPXORD  Z13, Z13, Z13
+	VPXORD  Z14, Z14, Z14
+	VPXORD  Z15, Z15, Z15
+
+pair:
+	PREFETCHT1   4096(BX)
+	PREFETCHT1   4160(BX)
+	PREFETCHT1   4096(SI)
+	PREFETCHT1   4160(SI)
+	VMOVUPS      (BX), Z16
+	VMOVUPS      64(BX), Z17
+	VMOVUPS      (SI), Z18
+	VMOVUPS      64(SI), Z19
+	VBROADCASTSS (DI), Z20
+	VFMADD231PS  Z16, Z20, Z0
+	VFMADD231PS  Z18, Z20, Z1
+	VBROADCASTSS (DI)(R8*1), Z20
+	VFMADD231PS  Z16, Z20, Z2
+	VFMADD231PS  Z18, Z20, Z3
+	VBROADCASTSS (DI)(R8*2), Z20
+	VFMADD231PS  Z16, Z20, Z4
+	VFMADD231PS  Z18, Z20, Z5
+	VBROADCASTSS (DI)(R9*1), Z20
+	VFMADD231PS  Z16, Z20, Z6
+	VFMADD231PS  Z18, Z20, Z7
+	VBROADCASTSS (R10), Z20
+	VFMADD231PS  Z16, Z20, Z8
+	VFMADD231PS  Z18, Z20, Z9
+	VBROADCASTSS (R10)(R8*1), Z20
+	VFMADD231PS  Z16, Z20, Z10
+	VFMADD231PS  Z18, Z20, Z11
+	VBROADCASTSS (R10)(R8*2), Z20
+	VFMADD231PS  Z16, Z20, Z12
+	VFMADD231PS  Z18, Z20, Z13
+	VBROADCASTSS (R10)(R9*1), Z20
+	VFMADD231PS  Z16, Z20, Z14
+	VFMADD231PS  Z18, Z20, Z15
+	VBROADCASTSS 4(DI), Z16
+	VFMADD231PS  Z17, Z16, Z0
+	VFMADD231PS  Z19, Z16, Z1
+	VBROADCASTSS 4(DI)(R8*1), Z16
+	VFMADD231PS  Z17, Z16, Z2
+	VFMADD231PS  Z19, Z16, Z3
+	VBROADCASTSS 4(DI)(R8*2), Z16
+	VFMADD231PS  Z17, Z16, Z4
+	VFMADD231PS  Z19, Z16, Z5
+	VBROADCASTSS 4(DI)(R9*1), Z16
+	VFMADD231PS  Z17, Z16, Z6
+	VFMADD231PS  Z19, Z16, Z7
+	VBROADCASTSS 4(R10), Z16
+	VFMADD231PS  Z17, Z16, Z8
+	VFMADD231PS  Z19, Z16, Z9
+	VBROADCASTSS 4(R10)(R8*1), Z16
+	VFMADD231PS  Z17, Z16, Z10
+	VFMADD231PS  Z19, Z16, Z11
+	VBROADCASTSS 4(R10)(R8*2), Z16
+	VFMADD231PS  Z17, Z16, Z12
+	VFMADD231PS  Z19, Z16, Z13
+	VBROADCASTSS 4(R10)(R9*1), Z16
+	VFMADD231PS  Z17, Z16, Z14
+	VFMADD231PS  Z19, Z16, Z15
+	ADDQ         $0x08, DI
+	ADDQ         $0x08, R10
+	ADDQ         R11, BX
+	ADDQ         R11, SI
+	DECQ         R12
+	JNZ          pair
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(AX), DI
+	LEAQ         (BX)(DI*4), BX
+	VMOVUPS      Z0, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z2, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z4, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z6, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z8, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z10, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z12, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z14, (BX)
+	ADDQ         SI, BX
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(DX), DX
+	LEAQ         (BX)(DX*4), BX
+	VMOVUPS      Z1, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z3, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z5, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z7, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z9, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z11, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z13, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Z15, (BX)
+	ADDQ         SI, BX
+	ADDQ         $0x20, AX
+	SUBQ         $0x02, CX
+	JG           tile
+	VZEROUPPER
+	RET
+
 // func mixAVX512x8(out *float32, outStride int, a *float32, aStride int, b *uint32, pairs int, runs *[2]int, n int)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512F, MMX+
 TEXT ·mixAVX512x8(SB), NOSPLIT, $8-64
 	MOVL         $0xffff0000, AX
 	MOVL         AX, (SP)
@@ -1191,6 +4585,7 @@ run:
 	MOVQ 8(SI), R10
 
 vector:
+	PREFETCHT1   4096(R9)
 	VMOVUPS      (R9), Z18
 	VPSLLD       $0x10, Z18, Z17
 	VPANDD       Z0, Z18, Z18

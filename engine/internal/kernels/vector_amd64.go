@@ -4,7 +4,6 @@ package kernels
 
 import (
 	"math"
-	"math/bits"
 	"unsafe"
 
 	"golang.org/x/sys/cpu"
@@ -20,7 +19,7 @@ type (
 type vector struct {
 	name   string
 	lanes  int
-	dot    []dotTile // element i computes 1<<i rows
+	dot    [F32 + 1][]dotTile // for each format; element i computes i+1 rows
 	mix    []mixTile
 	max    func(x *float32, n int, lanes *[16]float32)
 	expSum func(x *float32, n int, shift float32, lanes *[16]float32)
@@ -32,16 +31,24 @@ func vectorSets() []Set {
 	if cpu.X86.HasAVX512F {
 		sets = append(sets, &vector{
 			name: "AVX-512", lanes: 16,
-			dot: []dotTile{dotAVX512x1, dotAVX512x2, dotAVX512x4, dotAVX512x8},
-			mix: []mixTile{mixAVX512x1, mixAVX512x2, mixAVX512x4, mixAVX512x8},
+			dot: [...][]dotTile{
+				BF16: {dotBF16AVX512x1, dotBF16AVX512x2, dotBF16AVX512x3, dotBF16AVX512x4, dotBF16AVX512x5, dotBF16AVX512x6, dotBF16AVX512x7, dotBF16AVX512x8},
+				F16:  {dotF16AVX512x1, dotF16AVX512x2, dotF16AVX512x3, dotF16AVX512x4, dotF16AVX512x5, dotF16AVX512x6, dotF16AVX512x7, dotF16AVX512x8},
+				F32:  {dotF32AVX512x1, dotF32AVX512x2, dotF32AVX512x3, dotF32AVX512x4, dotF32AVX512x5, dotF32AVX512x6, dotF32AVX512x7, dotF32AVX512x8},
+			},
+			mix: []mixTile{mixAVX512x1, mixAVX512x2, mixAVX512x3, mixAVX512x4, mixAVX512x5, mixAVX512x6, mixAVX512x7, mixAVX512x8},
 			max: maxAVX512, expSum: expSumAVX512, swiGLU: swiGLUAVX512,
 		})
 	}
-	if cpu.X86.HasAVX2 && cpu.X86.HasFMA {
+	if cpu.X86.HasAVX2 && cpu.X86.HasFMA { // every such processor has F16C too
 		sets = append(sets, &vector{
 			name: "AVX2", lanes: 8,
-			dot: []dotTile{dotAVX2x1, dotAVX2x2, dotAVX2x4},
-			mix: []mixTile{mixAVX2x1, mixAVX2x2, mixAVX2x4},
+			dot: [...][]dotTile{
+				BF16: {dotBF16AVX2x1, dotBF16AVX2x2, dotBF16AVX2x3, dotBF16AVX2x4},
+				F16:  {dotF16AVX2x1, dotF16AVX2x2, dotF16AVX2x3, dotF16AVX2x4},
+				F32:  {dotF32AVX2x1, dotF32AVX2x2, dotF32AVX2x3, dotF32AVX2x4},
+			},
+			mix: []mixTile{mixAVX2x1, mixAVX2x2, mixAVX2x3, mixAVX2x4},
 			max: maxAVX2, expSum: expSumAVX2, swiGLU: swiGLUAVX2,
 		})
 	}
@@ -50,26 +57,30 @@ func vectorSets() []Set {
 
 func (v *vector) Name() string { return v.name }
 
-// tile returns the index of the tallest tile of at most that many rows.
-func (v *vector) tile(rows int) int { return min(bits.Len(uint(rows)), len(v.dot)) - 1 }
+// height returns how many of the rows the next tile takes. Tiles are made about
+// equal, since a low one does less work for each weight that it loads.
+func (v *vector) height(rows int) int {
+	tiles := (rows + len(v.mix) - 1) / len(v.mix)
+	return (rows + tiles - 1) / tiles
+}
 
-func (v *vector) Dot(out, a Rows, b []uint32, stride int, panels []Panel) {
+func (v *vector) Dot(out, a Rows, b []uint32, format Format, stride int, panels []Panel) {
 	list := (*[2]int)(unsafe.Pointer(&panels[0]))
 	for r := 0; r < a.Count; {
-		t := v.tile(a.Count - r)
-		v.dot[t](&out.Row(r)[0], out.Stride, &a.Row(r)[0], a.Stride, &b[0], stride, list, len(panels), a.Width/2)
-		r += 1 << t
+		h := v.height(a.Count - r)
+		v.dot[format][h-1](&out.Row(r)[0], out.Stride, &a.Row(r)[0], a.Stride, &b[0], stride, list, len(panels), a.Width/2)
+		r += h
 	}
 }
 
 func (v *vector) Mix(out, weights Rows, b []uint32, runs []Run) {
 	list, pairs := (*[2]int)(unsafe.Pointer(&runs[0])), out.Width/2
 	for r := 0; r < out.Count; {
-		t := v.tile(out.Count - r)
+		h := v.height(out.Count - r)
 		for j := 0; j < pairs; j += v.lanes {
-			v.mix[t](&out.Row(r)[j], out.Stride, &weights.Row(r)[0], weights.Stride, &b[j], pairs, list, len(runs))
+			v.mix[h-1](&out.Row(r)[j], out.Stride, &weights.Row(r)[0], weights.Stride, &b[j], pairs, list, len(runs))
 		}
-		r += 1 << t
+		r += h
 	}
 }
 

@@ -1,11 +1,11 @@
-// Package model describes a Llama-style transformer: its shape, and its weights
-// laid out as a checkpoint has them. Each back end repacks them to suit itself.
+// Package model holds a Llama-style transformer: its shape and its weights, read
+// from a Hugging Face folder or drawn from a seed.
+//
+// Matrices keep the checkpoint's number type, and are laid out for the CPU
+// kernels as they are read, so that they are in memory only once.
 package model
 
-import (
-	"github.com/tmbench/tmbench/engine/internal/backend"
-	"github.com/tmbench/tmbench/engine/internal/bf16"
-)
+import "github.com/tmbench/tmbench/engine/internal/backend"
 
 // Config is the shape of a model.
 type Config struct {
@@ -15,57 +15,56 @@ type Config struct {
 	Heads        int
 	KVHeads      int // divides Heads
 	HeadDim      int
-	Vocabulary   int
-	EOS          backend.Token
-	RopeTheta    float64
+	Vocab        int
+	Context      int   // the most positions that the model was made for
+	EOS          []int // the tokens that end a reply
 	NormEpsilon  float32
-}
 
-// Matrix has a row for each output and a column for each input.
-type Matrix struct {
-	Rows, Columns int
-	Data          []bf16.Value
-}
+	RopeTheta   float64
+	RopeScaling RopeScaling
+	// Windows has, for each layer with a sliding window, how many of the latest
+	// positions a token sees, its own included.
+	Windows map[int]int
 
-// Row returns the weights of output i.
-func (m Matrix) Row(i int) []bf16.Value { return m.Data[i*m.Columns:][:m.Columns] }
+	Tied                         bool // the head is the embedding
+	QKNorm                       bool // each head's query and key is normalised before RoPE
+	QKVBias, OutputBias, MLPBias bool
+}
 
 // Layer is one decoder layer.
 type Layer struct {
 	AttentionNorm, MLPNorm    []float32
+	QueryNorm, KeyNorm        []float32 // nil without Config.QKNorm
 	Query, Key, Value, Output Matrix
 	Gate, Up, Down            Matrix
 }
 
-// Model is a shape with its weights.
+// Model is a shape with its weights, which never change.
 type Model struct {
 	Config
-	Embedding Embedding
+	Embedding Matrix
 	Decoder   []Layer
 	FinalNorm []float32
 	Head      Matrix
 }
 
-// Embedding has a row for each token of the vocabulary.
-type Embedding Matrix
-
-// Lookup writes a token's vector to x. A token past the vocabulary, as most of
+// Embed writes a token's vector to x. A token past the vocabulary, as most of
 // the built-in tokenizer's are, gets a blend of three rows that its id picks.
 // Two such tokens may blend alike; the prefix cache compares ids, not vectors.
-func (e Embedding) Lookup(x []float32, token backend.Token) {
-	rows := uint64(e.Rows)
+func (m *Model) Embed(x []float32, token backend.Token) {
+	clear(x)
+	rows := uint64(m.Vocab)
 	if uint64(token) < rows {
-		for i, w := range Matrix(e).Row(int(token)) {
-			x[i] = w.Float()
-		}
+		m.Embedding.AddRow(x, int(token))
 		return
 	}
 	const keepVariance = 0.57735 // 1/sqrt(3)
 	pick := scramble(uint64(token))
-	row := func(shift int) []bf16.Value { return Matrix(e).Row(int(pick >> shift % rows)) }
-	a, b, c := row(0), row(20), row(40)
+	for _, shift := range [...]int{0, 20, 40} {
+		m.Embedding.AddRow(x, int(pick>>shift%rows))
+	}
 	for i := range x {
-		x[i] = (a[i].Float() + b[i].Float() + c[i].Float()) * keepVariance
+		x[i] *= keepVariance
 	}
 }
 

@@ -1,6 +1,7 @@
 package model
 
 import (
+	"encoding/binary"
 	"math"
 	"math/rand/v2"
 
@@ -15,56 +16,38 @@ func Builtin() *Model {
 	return Random(Config{
 		Layers: 4, Hidden: 128, Intermediate: 384,
 		Heads: 4, KVHeads: 1, HeadDim: 32,
-		Vocabulary: tokenizer.Vocabulary, EOS: tokenizer.EOS,
+		Vocab: tokenizer.Vocabulary, Context: 1 << 20, EOS: []int{int(tokenizer.EOS)},
 		RopeTheta: 10000, NormEpsilon: 1e-5,
 	}, 1)
 }
 
-// queryGain sharpens attention. At 1 it would be a near-even average of the
-// context, the next token would hang on the last alone, and a greedy reply
-// would soon go round in a circle.
-const queryGain = 5
-
-// Random returns a model with weights drawn from seed, the same on any machine.
+// Random returns a small model with bf16 weights drawn from seed, the same on
+// any machine.
 func Random(c Config, seed uint64) *Model {
+	m, parts := outline(c)
+	m.allot(parts, &arena{make([]uint32, int(arenaWords(parts)))})
+	draw(parts, seed)
+	return m
+}
+
+func draw(parts []part, seed uint64) {
 	source := rand.NewPCG(seed, 0)
 	uniform := func() float32 { return float32(int32(source.Uint64()>>32)) / (1 << 31) }
-
-	// A gain of 1 gives outputs the variance of the inputs.
-	matrix := func(rows, columns int, gain float64) Matrix {
-		m := Matrix{rows, columns, make([]bf16.Value, rows*columns)}
-		bound := float32(gain * math.Sqrt(3/float64(columns)))
-		for i := range m.Data {
-			m.Data[i] = bf16.From(bound * uniform())
+	for _, p := range parts {
+		if p.vector != nil {
+			for i := range *p.vector {
+				(*p.vector)[i] = bf16.From(float32(p.typical) + uniform()/8).Float()
+			}
+			continue
 		}
-		return m
-	}
-	norm := func() []float32 {
-		gains := make([]float32, c.Hidden)
-		for i := range gains {
-			gains[i] = bf16.From(1 + uniform()/8).Float()
+		// A gain of 1 gives outputs the variance of the inputs.
+		m := p.matrix
+		bound, raw := float32(p.typical*math.Sqrt(3/float64(m.Columns))), make([]byte, 2*m.Columns)
+		for row := range m.Rows {
+			for k := range m.Columns {
+				binary.LittleEndian.PutUint16(raw[2*k:], uint16(bf16.From(bound*uniform())))
+			}
+			m.setRow(row, raw)
 		}
-		return gains
 	}
-
-	m := &Model{
-		Config:    c,
-		Embedding: Embedding(matrix(c.Vocabulary, c.Hidden, math.Sqrt(float64(c.Hidden)))),
-		FinalNorm: norm(),
-		Head:      matrix(c.Vocabulary, c.Hidden, 1),
-	}
-	for range c.Layers {
-		m.Decoder = append(m.Decoder, Layer{
-			AttentionNorm: norm(),
-			Query:         matrix(c.Heads*c.HeadDim, c.Hidden, queryGain),
-			Key:           matrix(c.KVHeads*c.HeadDim, c.Hidden, 1),
-			Value:         matrix(c.KVHeads*c.HeadDim, c.Hidden, 1),
-			Output:        matrix(c.Hidden, c.Heads*c.HeadDim, 1),
-			MLPNorm:       norm(),
-			Gate:          matrix(c.Intermediate, c.Hidden, 1),
-			Up:            matrix(c.Intermediate, c.Hidden, 1),
-			Down:          matrix(c.Hidden, c.Intermediate, 1),
-		})
-	}
-	return m
 }

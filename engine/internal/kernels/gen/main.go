@@ -12,8 +12,8 @@ import (
 // once against it.
 type isa struct {
 	name     string
-	lanes    int   // float32 values in a register
-	rows     []int // tile heights whose accumulators fit the registers
+	lanes    int // float32 values in a register
+	rows     int // of the tallest tile whose accumulators fit the registers
 	vector   func() reg.VecVirtual
 	and, xor func(a, b, dst Op)
 }
@@ -23,17 +23,19 @@ func main() {
 	constants := expConstants()
 	for _, s := range []isa{
 		{
-			name: "AVX2", lanes: 8, rows: []int{1, 2, 4}, vector: YMM,
+			name: "AVX2", lanes: 8, rows: 4, vector: YMM,
 			and: VPAND, xor: VPXOR,
 		},
 		{
-			name: "AVX512", lanes: 16, rows: []int{1, 2, 4, 8}, vector: ZMM,
+			name: "AVX512", lanes: 16, rows: 8, vector: ZMM,
 			and: func(a, b, dst Op) { VPANDD(a, b, dst) },
 			xor: func(a, b, dst Op) { VPXORD(a, b, dst) },
 		},
 	} {
-		for _, rows := range s.rows {
-			s.dot(rows)
+		for rows := 1; rows <= s.rows; rows++ {
+			for _, f := range []format{bf16, f16, f32} {
+				s.dot(f, rows)
+			}
 			s.mix(rows)
 		}
 		s.max()

@@ -90,11 +90,11 @@ func store(rows []reg.VecVirtual, column Op, disp int) {
 
 // dot multiplies rows of a by a list of panels. A tile is two registers wide:
 // one panel with AVX2, two with AVX-512.
-func (s isa) dot(rows int) {
-	TEXT(fmt.Sprintf("dot%sx%d", s.name, rows), NOSPLIT,
+func (s isa) dot(f format, rows int) {
+	TEXT(fmt.Sprintf("dot%s%sx%d", f.name, s.name, rows), NOSPLIT,
 		"func(out *float32, outStride int, a *float32, aStride int, b *uint32, bStride int, panels *[2]int, n, pairs int)")
 	Pragma("noescape")
-	mask := s.highHalves()
+	widen := s.widener(f)
 	first, left := param("panels"), param("n")
 
 	Label("tile")
@@ -111,14 +111,18 @@ func (s isa) dot(rows int) {
 	for i, entry := range entries {
 		b[i] = GP64()
 		MOVQ(Mem{Base: entry}, b[i])
-		LEAQ(Mem{Base: param("b"), Index: b[i], Scale: 4, Disp: disp[i]}, b[i])
+		LEAQ(Mem{Base: param("b"), Index: b[i], Scale: 4, Disp: disp[i] / 4 * f.columnBytes}, b[i])
 	}
 	a := newCursor(param("a"), byteParam("aStride"), rows)
 	bStride, pairs := byteParam("bStride"), param("pairs")
 	tile := s.accumulators(rows)
 
 	Label("pair")
-	weights := [2][2]reg.VecVirtual{s.unpack(Mem{Base: b[0]}, mask), s.unpack(Mem{Base: b[1]}, mask)}
+	prefetch(b[0], f.pairBytes)
+	if s.lanes == panelWidth {
+		prefetch(b[1], f.pairBytes)
+	}
+	weights := [2][2]reg.VecVirtual{widen(Mem{Base: b[0]}), widen(Mem{Base: b[1]})}
 	for half := range 2 {
 		for r := range rows {
 			x := s.broadcast(a.row(r).Offset(4 * half))
@@ -160,6 +164,7 @@ func (s isa) mix(rows int) {
 	MOVQ(Mem{Base: run, Disp: 8}, count)
 
 	Label("vector")
+	prefetch(b, lineBytes)
 	values := s.unpack(Mem{Base: b}, mask)
 	for r := range rows {
 		weight := s.broadcast(a.row(r))

@@ -1,0 +1,47 @@
+package kernels
+
+import (
+	"math"
+
+	"github.com/tmbench/tmbench/engine/internal/bf16"
+)
+
+// Format is the number type of a panel. It says how a run of words holds one
+// pair: elements 2p and 2p+1 of each of the panel's columns.
+type Format int
+
+const (
+	// BF16 has both elements of column c in word c: one load, a shift and a mask
+	// then give two registers of float32.
+	BF16 Format = iota
+	// F16 has element 2p of every column, two columns to a word, then element 2p+1.
+	F16
+	// F32 has element 2p of every column, then element 2p+1.
+	F32
+)
+
+// PairWords returns the length of a pair's run.
+func (f Format) PairWords() int {
+	if f == F32 {
+		return 2 * PanelWidth
+	}
+	return PanelWidth
+}
+
+// Pair returns the elements of column c in the run that words starts with.
+func (f Format) Pair(words []uint32, c int) (even, odd float32) {
+	switch f {
+	case F16:
+		shift := c % 2 * 16
+		return widenF16(words[c/2] >> shift), widenF16(words[(PanelWidth+c)/2] >> shift)
+	case F32:
+		return math.Float32frombits(words[c]), math.Float32frombits(words[PanelWidth+c])
+	}
+	return bf16.Low(words[c]), bf16.High(words[c])
+}
+
+// widenF16 returns the finite float16 in the low half of word. Moved into place,
+// its bits are a float32 that is too small by the difference of the two biases.
+func widenF16(word uint32) float32 {
+	return math.Float32frombits(word&0x8000<<16|word&0x7fff<<13) * 0x1p112
+}
