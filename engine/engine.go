@@ -3,9 +3,11 @@
 // forward pass.
 //
 // A request goes from internal/api through the tokenizer to the scheduler, which
-// takes blocks from kvcache and gives batches to a back end.
+// takes blocks from kvcache and gives batches to a back end. Its tokens come back
+// through internal/output.
 //
-// The built-in model has seeded random weights. Its replies mean nothing, but
+// It serves Hugging Face checkpoints of the Llama and Qwen families, or a
+// built-in model with seeded random weights. That one's replies mean nothing, but
 // what they cost, and what the cache saves, is computed rather than simulated.
 package engine
 
@@ -13,6 +15,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"time"
@@ -21,14 +24,10 @@ import (
 	"github.com/tmbench/tmbench/engine/internal/backend"
 	"github.com/tmbench/tmbench/engine/internal/cpu"
 	"github.com/tmbench/tmbench/engine/internal/kernels"
-	"github.com/tmbench/tmbench/engine/internal/model"
 	"github.com/tmbench/tmbench/engine/internal/scheduler"
-	"github.com/tmbench/tmbench/engine/internal/tokenizer"
 )
 
 const (
-	description = "a small Llama-style model with seeded random weights"
-
 	headerTimeout = 30 * time.Second
 	// farewell is how long clients get to read that the engine has stopped.
 	farewell = time.Second
@@ -39,41 +38,49 @@ type Engine struct {
 	backend backend.Backend
 	model   api.Model
 	device  string
+	server  *http.Server
 }
 
-// New loads the model and reserves the cache. The caller must call Close.
-func New(s Settings) (*Engine, error) {
+// New loads the model and reserves the cache. A model that must be downloaded
+// first reports to progress, and gives up when ctx ends. The caller must call Close.
+func New(ctx context.Context, s Settings, progress io.Writer) (*Engine, error) {
 	if err := s.validate(); err != nil {
 		return nil, err
 	}
-	weights, fastest := model.Builtin(), kernels.Available()[0]
+	weights, served, err := load(ctx, &s, progress)
+	if err != nil {
+		return nil, err
+	}
+	fastest := kernels.Available()[0]
 	pool := backend.Pool{Blocks: s.CacheTokens / s.BlockTokens, BlockTokens: s.BlockTokens}
 	b, err := cpu.New(weights, cpu.Settings{Pool: pool, Threads: s.Threads, Kernels: fastest})
 	if err != nil {
-		return nil, fmt.Errorf("--cache-tokens %d: %w", s.CacheTokens, err)
+		return nil, fmt.Errorf("--model %s with --cache-tokens %d: %w", s.Model, s.CacheTokens, err)
 	}
+	served.Context = s.Context
+	served.Scheduler = scheduler.New(b, scheduler.Settings{
+		Pool:         pool,
+		PrefixCache:  !s.NoPrefixCache,
+		MaxBatch:     s.MaxBatch,
+		MaxQueue:     s.MaxQueue,
+		PrefillChunk: s.PrefillChunk,
+		EOS:          weights.EOS,
+	})
 	return &Engine{
 		backend: b,
+		model:   served,
 		device:  fmt.Sprintf("the CPU (%s kernels)", fastest.Name()),
-		model: api.Model{
-			Name:        s.Model,
-			Description: description,
-			Context:     s.Context,
-			Tokenizer:   tokenizer.New(),
-			Scheduler: scheduler.New(b, scheduler.Settings{
-				Pool:         pool,
-				PrefixCache:  !s.NoPrefixCache,
-				MaxBatch:     s.MaxBatch,
-				PrefillChunk: s.PrefillChunk,
-				EOS:          weights.EOS,
-			}),
-		},
+		server:  &http.Server{Handler: api.Handler(served, s.APIKey), ReadHeaderTimeout: headerTimeout},
 	}, nil
 }
 
 // String says in a line what is served, and on what.
 func (e *Engine) String() string {
-	return fmt.Sprintf("%s on %s: %s, so its replies are meaningless", e.model.Name, e.device, description)
+	line := fmt.Sprintf("%s on %s: %s", e.model.Name, e.device, e.model.Description)
+	if e.model.Random {
+		line += ", so its replies are meaningless"
+	}
+	return fmt.Sprintf("%s; a context of %d tokens and a cache of %d", line, e.model.Context, e.model.Scheduler.Pool.Tokens())
 }
 
 // Serve answers requests on l until ctx ends, then fails those in flight, closes
@@ -84,24 +91,29 @@ func (e *Engine) String() string {
 func (e *Engine) Serve(ctx context.Context, l net.Listener) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	server := &http.Server{Handler: api.Handler(e.model), ReadHeaderTimeout: headerTimeout}
 	served := make(chan error, 1)
 	go func() {
-		served <- server.Serve(l)
-		stop()
+		err := e.server.Serve(l)
+		if errors.Is(err, http.ErrServerClosed) {
+			err = nil
+		} else {
+			stop()
+		}
+		served <- err
 	}()
 	stepErr := e.model.Scheduler.Run(ctx)
 
 	closing, cancel := context.WithTimeout(context.WithoutCancel(ctx), farewell)
 	defer cancel()
-	if server.Shutdown(closing) != nil {
-		_ = server.Close() // some client is not reading
+	if e.server.Shutdown(closing) != nil {
+		_ = e.server.Close() // some client is not reading
 	}
-	if err := <-served; !errors.Is(err, http.ErrServerClosed) {
-		return errors.Join(stepErr, err)
-	}
-	return stepErr
+	return errors.Join(stepErr, <-served)
 }
+
+// Drain closes Serve's listener, and returns once the requests that were accepted
+// are answered or ctx ends. Serve goes on until its own context ends.
+func (e *Engine) Drain(ctx context.Context) { _ = e.server.Shutdown(ctx) }
 
 // Close frees the model and the cache. Serve must not be running.
 func (e *Engine) Close() error { return e.backend.Close() }

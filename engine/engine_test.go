@@ -115,6 +115,8 @@ func TestBadSettingsNameTheirFlag(t *testing.T) {
 	for flag, change := range map[string]func(*engine.Settings){
 		"--model":         func(s *engine.Settings) { s.Model = "llama" },
 		"--backend":       func(s *engine.Settings) { s.Backend = "tpu" },
+		"--load-format":   func(s *engine.Settings) { s.LoadFormat = "gguf" },
+		"--max-queue":     func(s *engine.Settings) { s.MaxQueue = -1 },
 		"--context":       func(s *engine.Settings) { s.Context = 1 },
 		"--cache-tokens":  func(s *engine.Settings) { s.CacheTokens = s.BlockTokens - 1 },
 		"--block-tokens":  func(s *engine.Settings) { s.BlockTokens = 0 },
@@ -124,7 +126,7 @@ func TestBadSettingsNameTheirFlag(t *testing.T) {
 	} {
 		settings := engine.DefaultSettings()
 		change(&settings)
-		if _, err := engine.New(settings); err == nil || !strings.HasPrefix(err.Error(), flag+" ") {
+		if _, err := engine.New(t.Context(), settings, io.Discard); err == nil || !strings.HasPrefix(err.Error(), flag+" ") {
 			t.Errorf("%s: got %v", flag, err)
 		}
 	}

@@ -22,10 +22,11 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 // server is an engine on loopback, which ends with its test.
 type server struct {
 	*openai.Client
-	t    testing.TB
-	url  string
-	http *http.Client
-	stop context.CancelFunc
+	t     testing.TB
+	url   string
+	http  *http.Client
+	stop  context.CancelFunc
+	drain func(context.Context)
 }
 
 func start(t testing.TB, change func(*engine.Settings)) server {
@@ -34,7 +35,7 @@ func start(t testing.TB, change func(*engine.Settings)) server {
 	if change != nil {
 		change(&settings)
 	}
-	e, err := engine.New(settings)
+	e, err := engine.New(t.Context(), settings, io.Discard)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -46,7 +47,7 @@ func start(t testing.TB, change func(*engine.Settings)) server {
 	served := make(chan error)
 	go func() { served <- e.Serve(ctx, listener) }()
 
-	s := server{t: t, url: "http://" + listener.Addr().String(), http: &http.Client{Transport: &http.Transport{}}, stop: stop}
+	s := server{t: t, url: "http://" + listener.Addr().String(), http: &http.Client{Transport: &http.Transport{}}, stop: stop, drain: e.Drain}
 	config := openai.DefaultConfig("")
 	config.BaseURL, config.HTTPClient = s.url+"/v1", s.http
 	s.Client = openai.NewClientWithConfig(config)

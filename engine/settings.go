@@ -1,22 +1,33 @@
 package engine
 
 import (
+	"cmp"
 	"fmt"
 	"runtime"
 )
 
-const builtin = "builtin"
+const (
+	builtin = "builtin"
+
+	mostContext = 1 << 20
+	// The default cache is the smaller of these, unless one context needs more.
+	defaultCacheBytes  = 4 << 30
+	defaultCacheTokens = 1 << 18
+)
 
 // Settings configure an engine. Each field is the flag of `tmbench serve` of the
 // same name, and errors name it as such. Start from DefaultSettings.
 type Settings struct {
-	Model         string // "builtin"
+	Model         string // "builtin", a folder or a hub id
+	LoadFormat    string // "auto", "safetensors", or "dummy" for seeded random weights
 	Backend       string // "auto" or "cpu"
-	Context       int    // the most tokens in a prompt and its reply
-	CacheTokens   int    // room in the KV cache, rounded down to whole blocks
+	APIKey        string // if set, clients must send it
+	Context       int    // the most tokens in a prompt and its reply; 0 suits the model
+	CacheTokens   int    // room in the KV cache, rounded down to whole blocks; 0 suits the model
 	BlockTokens   int    // tokens in a KV block, the unit of reuse
 	NoPrefixCache bool   // compute every prompt in full
-	MaxBatch      int    // sequences that run at once; the rest wait
+	MaxBatch      int    // sequences that run at once
+	MaxQueue      int    // requests that are accepted beyond those; the rest get 429
 	PrefillChunk  int    // prompt tokens in one step
 	Threads       int    // threads of the CPU back end
 }
@@ -27,19 +38,19 @@ func DefaultSettings() Settings {
 	const mostThreads = 8
 	return Settings{
 		Model:        builtin,
+		LoadFormat:   "auto",
 		Backend:      "auto",
-		Context:      32768,
-		CacheTokens:  262144,
 		BlockTokens:  16,
 		MaxBatch:     256,
+		MaxQueue:     4096,
 		PrefillChunk: 256,
 		Threads:      min(runtime.GOMAXPROCS(0), mostThreads),
 	}
 }
 
 func (s Settings) validate() error {
-	if s.Model != builtin {
-		return fmt.Errorf("--model must be %s, not %q", builtin, s.Model)
+	if s.LoadFormat != "auto" && s.LoadFormat != "safetensors" && s.LoadFormat != "dummy" {
+		return fmt.Errorf("--load-format must be auto, safetensors or dummy, not %q", s.LoadFormat)
 	}
 	if s.Backend != "auto" && s.Backend != "cpu" {
 		return fmt.Errorf("--backend must be auto or cpu, not %q", s.Backend)
@@ -48,10 +59,11 @@ func (s Settings) validate() error {
 		flag               string
 		value, least, most int
 	}{
-		{"--context", s.Context, 2, 1 << 20},
+		{"--context", cmp.Or(s.Context, mostContext), 2, mostContext},
 		{"--block-tokens", s.BlockTokens, 1, 4096},
-		{"--cache-tokens", s.CacheTokens, max(2, s.BlockTokens), 1 << 30},
+		{"--cache-tokens", cmp.Or(s.CacheTokens, defaultCacheTokens), max(2, s.BlockTokens), 1 << 30},
 		{"--max-batch", s.MaxBatch, 1, 1 << 16},
+		{"--max-queue", s.MaxQueue, 0, 1 << 20},
 		{"--prefill-chunk", s.PrefillChunk, 1, 1 << 16},
 		{"--threads", s.Threads, 1, 1024},
 	} {
@@ -60,4 +72,13 @@ func (s Settings) validate() error {
 		}
 	}
 	return nil
+}
+
+// fit fills in the context and the cache, for a model with that context whose KV
+// takes tokenBytes a token.
+func (s *Settings) fit(modelContext int, tokenBytes int64) {
+	affordable := int(min(defaultCacheBytes/tokenBytes, defaultCacheTokens))
+	s.CacheTokens = cmp.Or(s.CacheTokens, max(affordable, max(s.Context, 2)+s.BlockTokens-1))
+	s.CacheTokens -= s.CacheTokens % s.BlockTokens
+	s.Context = cmp.Or(s.Context, min(modelContext, s.CacheTokens, mostContext))
 }

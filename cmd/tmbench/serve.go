@@ -11,6 +11,7 @@ import (
 	"runtime"
 	"strconv"
 	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -18,10 +19,13 @@ import (
 	"github.com/tmbench/tmbench/engine"
 )
 
+const serveKeyVariable = "TMBENCH_SERVE_API_KEY"
+
 type serveFlags struct {
 	engine        engine.Settings
 	host          string
 	port          int
+	drain         time.Duration
 	exitWithStdin bool
 }
 
@@ -35,31 +39,44 @@ func serveCommand() *cobra.Command {
 	}
 	flags, s := cmd.Flags(), &f.engine
 	flags.SortFlags = false
-	flags.StringVar(&s.Model, "model", s.Model, "model to serve; builtin has seeded random weights")
+	flags.StringVar(&s.Model, "model", s.Model, "builtin (seeded random weights), a folder, or a Hugging Face id")
+	flags.StringVar(&s.LoadFormat, "load-format", s.LoadFormat, "auto, safetensors, or dummy for seeded random weights")
 	flags.StringVar(&s.Backend, "backend", s.Backend, "where the model runs: auto or cpu")
 	flags.StringVar(&f.host, "host", "127.0.0.1", "address to listen on")
 	flags.IntVar(&f.port, "port", 8000, "port to listen on; 0 picks a free one")
-	flags.IntVar(&s.Context, "context", s.Context, "most tokens in a prompt and its reply")
-	flags.IntVar(&s.CacheTokens, "cache-tokens", s.CacheTokens, "room in the KV cache, in tokens")
+	flags.StringVar(&s.APIKey, "api-key", "", "key that clients must send (default $"+serveKeyVariable+")")
+	flags.IntVar(&s.Context, "context", s.Context, "most tokens in a prompt and its reply (default: what suits the model)")
+	flags.IntVar(&s.CacheTokens, "cache-tokens", s.CacheTokens, "room in the KV cache, in tokens (default: 4 GiB of them, at most 262144)")
 	flags.IntVar(&s.BlockTokens, "block-tokens", s.BlockTokens, "tokens in a KV block, the unit of reuse")
 	flags.BoolVar(&s.NoPrefixCache, "no-prefix-cache", false, "compute every prompt in full")
 	flags.IntVar(&s.MaxBatch, "max-batch", s.MaxBatch, "requests that run at once; the rest wait")
+	flags.IntVar(&s.MaxQueue, "max-queue", s.MaxQueue, "requests accepted beyond --max-batch; the rest get 429")
 	flags.IntVar(&s.PrefillChunk, "prefill-chunk", s.PrefillChunk, "prompt tokens in one step")
 	flags.IntVar(&s.Threads, "threads", s.Threads, "threads of the CPU back end")
+	flags.DurationVar(&f.drain, "drain", 30*time.Second, "how long requests get to finish after SIGTERM")
 	flags.BoolVar(&f.exitWithStdin, "exit-with-stdin", false, "stop when standard input closes")
 	flags.Lookup("exit-with-stdin").Hidden = true
 	return cmd
 }
 
 func (f *serveFlags) serve(cmd *cobra.Command) error {
-	ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
+	if err := f.resolve(cmd); err != nil {
+		return exit.With(exit.Usage, err)
+	}
+	// ctx stops the engine at once. terminated ends with it, or on SIGTERM alone.
+	ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt)
 	defer stop()
 	if f.exitWithStdin {
 		ctx = untilClosed(ctx, cmd.InOrStdin())
 	}
+	terminated, release := signal.NotifyContext(ctx, syscall.SIGTERM)
+	defer release()
 
-	e, err := engine.New(f.engine)
+	e, err := engine.New(terminated, f.engine, cmd.ErrOrStderr())
 	if err != nil {
+		if terminated.Err() != nil {
+			err = nil // the download was stopped, and will resume
+		}
 		return exit.With(exit.Usage, err)
 	}
 	defer e.Close()
@@ -75,18 +92,44 @@ func (f *serveFlags) serve(cmd *cobra.Command) error {
 		defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(needed))
 	}
 
+	context.AfterFunc(terminated, func() {
+		draining, cancel := context.WithTimeout(ctx, f.drain)
+		defer cancel()
+		e.Drain(draining)
+		stop()
+	})
 	fmt.Fprintf(cmd.ErrOrStderr(), "serving %s\n", e)
 	fmt.Fprintf(cmd.OutOrStdout(), "listening on http://%s\n", listener.Addr())
 	return exit.With(exit.Unmeasured, e.Serve(ctx, listener))
 }
 
+// resolve checks what the engine does not, before a model is fetched, and fills
+// in the defaults that depend on other flags.
+func (f *serveFlags) resolve(cmd *cobra.Command) error {
+	keyGiven := cmd.Flags().Changed("api-key")
+	switch {
+	case f.host == "":
+		return errors.New("--host is empty; give 127.0.0.1 for this machine only, or 0.0.0.0 for any")
+	case f.port < 0 || f.port > 65535:
+		return fmt.Errorf("--port must be from 0 to 65535, not %d", f.port)
+	case f.drain < 0:
+		return fmt.Errorf("--drain must be 0 or more, not %v", f.drain)
+	case keyGiven && f.engine.APIKey == "":
+		return errors.New("--api-key is empty; leave it out to serve without a key")
+	case keyGiven && f.exitWithStdin:
+		return errors.New("the bundled engine takes no --api-key, since its flags are saved with the run")
+	case f.exitWithStdin:
+		f.drain = 0 // its only client is its parent
+	case !keyGiven:
+		f.engine.APIKey = os.Getenv(serveKeyVariable)
+	}
+	if f.engine.Model != engine.DefaultSettings().Model && !cmd.Flags().Changed("threads") {
+		f.engine.Threads = runtime.GOMAXPROCS(0)
+	}
+	return nil
+}
+
 func (f *serveFlags) listen() (net.Listener, error) {
-	if f.host == "" {
-		return nil, errors.New("--host is empty; give 127.0.0.1 for this machine only, or 0.0.0.0 for any")
-	}
-	if f.port < 0 || f.port > 65535 {
-		return nil, fmt.Errorf("--port must be from 0 to 65535, not %d", f.port)
-	}
 	address := net.JoinHostPort(f.host, strconv.Itoa(f.port))
 	listener, err := net.Listen("tcp", address)
 	if op, ok := errors.AsType[*net.OpError](err); ok {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"net/http"
 	"strings"
 	"testing"
 )
@@ -44,5 +45,20 @@ func TestRerunIsColdUnlessItsSaltRepeats(t *testing.T) {
 		p := start(t, append([]string{"run", "--url", url, "--isl=40", "--osl=1", "--requests=1", "--format=json"}, step.salt...)...)
 		p.exits(0)
 		wantJSON(t, p.stdout.String(), map[string]string{"cache.request_hit_rate": step.warm})
+	}
+}
+
+func TestServeTakesItsKeyFromTheEnvironmentUnlessBundled(t *testing.T) {
+	t.Parallel()
+	for flag, want := range map[string]int{"--drain=0": http.StatusUnauthorized, "--exit-with-stdin": http.StatusOK} {
+		p := prepare(t, "tmbench", "serve", "--port=0", "--cache-tokens=1024", flag)
+		p.Env = append(p.Env, serveKeyVariable+"=sesame")
+		_, err := p.StdinPipe()
+		must(t, err)
+		response, err := http.Get(p.start().prints(&p.stdout, listening) + "/v1/models")
+		must(t, err)
+		if response.Body.Close(); response.StatusCode != want {
+			t.Errorf("%s: status %d, want %d", flag, response.StatusCode, want)
+		}
 	}
 }

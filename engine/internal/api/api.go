@@ -1,43 +1,60 @@
-// Package api serves the OpenAI routes in front of a scheduler.
+// Package api serves the OpenAI routes, and those that vLLM adds to them, in
+// front of a scheduler.
 package api
 
 import (
+	"crypto/sha256"
+	"crypto/subtle"
 	"net/http"
+	"strings"
 	"time"
 
+	"github.com/tmbench/tmbench/engine/internal/backend"
 	"github.com/tmbench/tmbench/engine/internal/scheduler"
 	"github.com/tmbench/tmbench/engine/internal/tokenizer"
 )
+
+// patience is how long a client may take to send its body, or to accept a write.
+const patience = 30 * time.Second
 
 // Model is what the API serves.
 type Model struct {
 	Name        string
 	Description string
-	Context     int // the most tokens in a prompt and its reply
-	Tokenizer   *tokenizer.Tokenizer
+	Random      bool // the weights are, so a reply may never end by itself
+	Context     int  // the most tokens in a prompt and its reply
+	Tokenizer   tokenizer.Codec
 	Scheduler   *scheduler.Scheduler
 }
 
 type server struct {
 	Model
+	key     string
 	started time.Time
+	meters  *meters
 }
 
 type route struct {
 	method string
 	handle func(*server, http.ResponseWriter, *http.Request) *apiError
+	public bool // probes and scrapers have no key
 }
 
 // A table stands in for http.ServeMux, whose 404 and 405 are not JSON.
 var routes = map[string]route{
-	"/health":              {http.MethodGet, (*server).health},
-	"/v1/models":           {http.MethodGet, (*server).models},
-	"/v1/chat/completions": {http.MethodPost, (*server).chat},
-	"/v1/completions":      {http.MethodPost, (*server).completion},
+	"/health":              {http.MethodGet, (*server).health, true},
+	"/metrics":             {http.MethodGet, (*server).metrics, true},
+	"/v1/models":           {http.MethodGet, (*server).models, false},
+	"/v1/chat/completions": {http.MethodPost, (*server).chat, false},
+	"/v1/completions":      {http.MethodPost, (*server).completion, false},
+	"/tokenize":            {http.MethodPost, (*server).tokenize, false},
+	"/reset_prefix_cache":  {http.MethodPost, (*server).resetCache, false},
 }
 
-// Handler returns the handler of all routes.
-func Handler(m Model) http.Handler { return &server{Model: m, started: time.Now()} }
+// Handler returns the handler of all routes. An empty key lets anyone in.
+func Handler(m Model, key string) http.Handler {
+	return &server{Model: m, key: key, started: time.Now(), meters: newMeters(m)}
+}
 
 func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	var err *apiError
@@ -47,12 +64,25 @@ func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case r.Method != route.method:
 		w.Header().Set("Allow", route.method)
 		err = failure(http.StatusMethodNotAllowed, "method_not_allowed", "%s takes %s, not %s", r.URL.Path, route.method, r.Method)
+	case !route.public && !s.authorized(r):
+		w.Header().Set("WWW-Authenticate", "Bearer")
+		err = failure(http.StatusUnauthorized, "invalid_api_key", "the API key is missing or wrong; send it as Authorization: Bearer KEY")
 	default:
 		err = route.handle(s, w, r)
 	}
 	if err != nil {
 		err.write(w)
 	}
+}
+
+// authorized compares digests, so that its time shows not even the key's length.
+func (s *server) authorized(r *http.Request) bool {
+	if s.key == "" {
+		return true
+	}
+	scheme, key, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	got, want := sha256.Sum256([]byte(key)), sha256.Sum256([]byte(s.key))
+	return strings.EqualFold(scheme, "Bearer") && subtle.ConstantTimeCompare(got[:], want[:]) == 1
 }
 
 func (*server) health(w http.ResponseWriter, _ *http.Request) *apiError {
@@ -80,9 +110,9 @@ func (s *server) chat(w http.ResponseWriter, r *http.Request) *apiError {
 	if failed != nil {
 		return failed
 	}
-	prompt, err := s.Tokenizer.Chat(req.Messages, req.Tools)
-	if err != nil {
-		return invalid("%v", err)
+	prompt, failed := s.chatPrompt(req)
+	if failed != nil {
+		return failed
 	}
 	return s.generate(w, r, req, prompt, chatDialect)
 }
@@ -92,9 +122,35 @@ func (s *server) completion(w http.ResponseWriter, r *http.Request) *apiError {
 	if failed != nil {
 		return failed
 	}
-	text, failed := req.promptText()
+	prompt, failed := s.textPrompt(req)
 	if failed != nil {
 		return failed
 	}
-	return s.generate(w, r, req, s.Tokenizer.Completion(text), completionDialect)
+	req.Tools = nil // this route has no place for a call
+	return s.generate(w, r, req, prompt, completionDialect)
+}
+
+// tokenize answers with the prompt that either of the other two would run.
+func (s *server) tokenize(w http.ResponseWriter, r *http.Request) *apiError {
+	req, failed := s.readRequest(w, r)
+	if failed != nil {
+		return failed
+	}
+	prompt := s.textPrompt
+	if req.Messages != nil {
+		prompt = s.chatPrompt
+	}
+	tokens, failed := prompt(req)
+	if failed != nil {
+		return failed
+	}
+	writeJSON(w, http.StatusOK, map[string]any{
+		"count": len(tokens), "max_model_len": s.Context, "tokens": append([]backend.Token{}, tokens...),
+	})
+	return nil
+}
+
+func (s *server) resetCache(w http.ResponseWriter, _ *http.Request) *apiError {
+	writeJSON(w, http.StatusOK, map[string]bool{"success": s.Scheduler.ResetCache()})
+	return nil
 }

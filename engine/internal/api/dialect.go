@@ -23,8 +23,17 @@ type choice struct {
 }
 
 type message struct {
-	Role    string `json:"role,omitempty"`
-	Content string `json:"content"`
+	Role      string            `json:"role,omitempty"`
+	Content   *string           `json:"content"` // null beside tool calls, if there is no text
+	ToolCalls []openai.ToolCall `json:"tool_calls,omitempty"`
+}
+
+func newMessage(role string, p part) *message {
+	m := &message{Role: role, ToolCalls: p.calls}
+	if p.text != "" || len(p.calls) == 0 {
+		m.Content = &p.text
+	}
+	return m
 }
 
 type usage struct {
@@ -34,30 +43,38 @@ type usage struct {
 	Details          openai.PromptTokensDetails `json:"prompt_tokens_details"`
 }
 
+// part is some or all of a reply.
+type part struct {
+	text  string
+	calls []openai.ToolCall
+}
+
 // dialect is what differs between the replies of the two routes.
 type dialect struct {
 	idPrefix, object, chunkObject string
-	defaultMaxTokens              int
+	defaultMaxTokens              func(Model) int
 	opening                       *message // streamed before the first token
-	whole, chunk                  func(text string) choice
+	whole, chunk                  func(part) choice
 }
 
 var chatDialect = dialect{
 	idPrefix: "chatcmpl-", object: "chat.completion", chunkObject: "chat.completion.chunk",
-	// Random weights may not reach EOS before the context ends.
-	defaultMaxTokens: 256,
-	opening:          &message{Role: openai.ChatMessageRoleAssistant},
-	whole: func(text string) choice {
-		return choice{Message: &message{Role: openai.ChatMessageRoleAssistant, Content: text}}
+	defaultMaxTokens: func(m Model) int {
+		if m.Random {
+			return 256
+		}
+		return m.Context
 	},
-	chunk: func(text string) choice { return choice{Delta: &message{Content: text}} },
+	opening: newMessage(openai.ChatMessageRoleAssistant, part{}),
+	whole:   func(p part) choice { return choice{Message: newMessage(openai.ChatMessageRoleAssistant, p)} },
+	chunk:   func(p part) choice { return choice{Delta: newMessage("", p)} },
 }
 
 var completionDialect = dialect{
 	idPrefix: "cmpl-", object: "text_completion", chunkObject: "text_completion",
-	defaultMaxTokens: 16,
+	defaultMaxTokens: func(Model) int { return 16 },
 	whole:            textChoice,
 	chunk:            textChoice,
 }
 
-func textChoice(text string) choice { return choice{Text: &text} }
+func textChoice(p part) choice { return choice{Text: &p.text} }

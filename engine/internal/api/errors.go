@@ -2,8 +2,12 @@ package api
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
+	"time"
+
+	"github.com/tmbench/tmbench/engine/internal/scheduler"
 )
 
 // apiError is OpenAI's error object, with the status that it is sent under.
@@ -22,6 +26,8 @@ func failure(status int, code, format string, args ...any) *apiError {
 	kind := "invalid_request_error"
 	if status >= http.StatusInternalServerError {
 		kind = "server_error"
+	} else if status == http.StatusTooManyRequests {
+		kind = "rate_limit_error"
 	}
 	return &apiError{status: status, Message: fmt.Sprintf(format, args...), Type: kind, Code: code}
 }
@@ -31,13 +37,28 @@ func invalid(format string, args ...any) *apiError {
 }
 
 func unavailable(err error) *apiError {
+	if errors.Is(err, scheduler.ErrFull) {
+		return failure(http.StatusTooManyRequests, "queue_full", "%v (--max-queue); try again later", err)
+	}
 	return failure(http.StatusServiceUnavailable, "engine_unavailable", "%v", err)
 }
 
-func (e *apiError) write(w http.ResponseWriter) { writeJSON(w, e.status, errorBody{e}) }
+func (e *apiError) write(w http.ResponseWriter) {
+	if e.status == http.StatusTooManyRequests {
+		w.Header().Set("Retry-After", "1")
+	}
+	writeJSON(w, e.status, errorBody{e})
+}
+
+// limitWait makes the next writes fail if the client does not take them. That
+// cancels the request's context, and so its sequence.
+func limitWait(w http.ResponseWriter) {
+	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(patience))
+}
 
 func writeJSON(w http.ResponseWriter, status int, body any) {
 	w.Header().Set("Content-Type", "application/json")
+	limitWait(w)
 	w.WriteHeader(status)
 	_ = json.NewEncoder(w).Encode(body) // it fails only when no one is left to tell
 }

@@ -7,27 +7,43 @@ import (
 	"io"
 	"math/rand/v2"
 	"net/http"
+	"slices"
 	"strings"
+	"time"
 
+	"github.com/buger/jsonparser"
 	openai "github.com/sashabaranov/go-openai"
 
 	"github.com/tmbench/tmbench/engine/internal/backend"
+	"github.com/tmbench/tmbench/engine/internal/scheduler"
 )
 
-const maxBodyBytes = 8 << 20
+const (
+	maxBodyBytes = 8 << 20
+	maxStops     = 32
+	maxWordBytes = 1024 // of a stop string or a salt
+)
 
-// request is the body of either route. go-openai's request types cannot tell a
+// request is the body of any route. go-openai's request types cannot tell a
 // zero from a field left out, and have no ignore_eos.
 type request struct {
-	Model    string                         `json:"model"`
-	Messages []openai.ChatCompletionMessage `json:"messages"`
-	Tools    []json.RawMessage              `json:"tools"`
-	Prompt   any                            `json:"prompt"`
+	Model             string                         `json:"model"`
+	Messages          []openai.ChatCompletionMessage `json:"messages"`
+	Tools             []json.RawMessage              `json:"tools"`
+	ParallelToolCalls *bool                          `json:"parallel_tool_calls"`
+	Prompt            any                            `json:"prompt"`
+	AddSpecialTokens  *bool                          `json:"add_special_tokens"`
+	CacheSalt         string                         `json:"cache_salt"`
 
+	MinTokens           int                  `json:"min_tokens"`
 	MaxTokens           *int                 `json:"max_tokens"`
 	MaxCompletionTokens *int                 `json:"max_completion_tokens"`
 	Temperature         float64              `json:"temperature"`
+	TopK                int                  `json:"top_k"`
+	TopP                *float64             `json:"top_p"`
+	MinP                float64              `json:"min_p"`
 	Seed                *int64               `json:"seed"`
+	Stop                stops                `json:"stop"`
 	IgnoreEOS           bool                 `json:"ignore_eos"`
 	Stream              bool                 `json:"stream"`
 	StreamOptions       openai.StreamOptions `json:"stream_options"`
@@ -35,15 +51,31 @@ type request struct {
 	unsupported
 }
 
+// stops is a string or a list of them, less the empty ones.
+type stops []string
+
+func (s *stops) UnmarshalJSON(data []byte) error {
+	if data[0] == '"' {
+		data = slices.Concat([]byte("["), data, []byte("]"))
+	}
+	err := json.Unmarshal(data, (*[]string)(s))
+	*s = slices.DeleteFunc(*s, func(stop string) bool { return stop == "" })
+	return err
+}
+
 func (s *server) readRequest(w http.ResponseWriter, r *http.Request) (*request, *apiError) {
+	control := http.NewResponseController(w)
+	_ = control.SetReadDeadline(time.Now().Add(patience))
 	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxBodyBytes))
 	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
 		return nil, failure(http.StatusRequestEntityTooLarge, "request_too_large", "the body is over the limit of %d MiB", maxBodyBytes>>20)
+	} else if err != nil {
+		return nil, failure(http.StatusBadRequest, "invalid_json", "the body did not arrive whole: %v", err)
 	}
+	_ = control.SetReadDeadline(time.Time{}) // net/http reads on, to see the client leave
+
 	var req request
-	if err == nil {
-		err = json.Unmarshal(body, &req)
-	}
+	err = json.Unmarshal(body, &req)
 	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 		return nil, invalid("%s cannot be a JSON %s", fieldName(wrong), wrong.Value)
 	}
@@ -53,13 +85,7 @@ func (s *server) readRequest(w http.ResponseWriter, r *http.Request) (*request, 
 	if req.Model != "" && req.Model != s.Name {
 		return nil, failure(http.StatusNotFound, "model_not_found", "the model %q does not exist; this server has %q", req.Model, s.Name)
 	}
-	if req.Temperature < 0 || req.Temperature > 2 {
-		return nil, invalid("temperature must be from 0 to 2, not %g", req.Temperature)
-	}
-	if field := req.firstUsed(); field != "" {
-		return nil, failure(http.StatusBadRequest, "unsupported_parameter", "this value of %s is not supported; leave the field out", field)
-	}
-	return &req, nil
+	return &req, req.check()
 }
 
 // fieldName names the place of a wrong value as the client knows it, without
@@ -68,44 +94,100 @@ func fieldName(err *json.UnmarshalTypeError) string {
 	return cmp.Or(strings.TrimPrefix(err.Field, "unsupported."), "the body")
 }
 
-func (r *request) promptText() (string, *apiError) {
+func (r *request) check() *apiError {
+	switch {
+	case r.Temperature < 0 || r.Temperature > 2:
+		return invalid("temperature must be from 0 to 2, not %g", r.Temperature)
+	case r.TopK < -1:
+		return invalid("top_k must be at least 1, or 0 or -1 for no limit, not %d", r.TopK)
+	case r.TopP != nil && (*r.TopP < 0 || *r.TopP > 1):
+		return invalid("top_p must be from 0 to 1, not %g", *r.TopP)
+	case r.MinP < 0 || r.MinP > 1:
+		return invalid("min_p must be from 0 to 1, not %g", r.MinP)
+	case r.MinTokens < 0:
+		return invalid("min_tokens must be at least 0, not %d", r.MinTokens)
+	case len(r.Stop) > maxStops || slices.ContainsFunc(r.Stop, func(stop string) bool { return len(stop) > maxWordBytes }):
+		return invalid("stop takes at most %d strings of %d bytes", maxStops, maxWordBytes)
+	case len(r.CacheSalt) > maxWordBytes:
+		return invalid("cache_salt must be at most %d bytes, not %d", maxWordBytes, len(r.CacheSalt))
+	}
+	if field := r.firstUsed(); field != "" {
+		return failure(http.StatusBadRequest, "unsupported_parameter", "this value of %s is not supported; leave the field out", field)
+	}
+	return nil
+}
+
+func (s *server) chatPrompt(r *request) ([]backend.Token, *apiError) {
+	prompt, err := s.Tokenizer.Chat(r.Messages, r.Tools)
+	if err != nil {
+		return nil, invalid("%v", err)
+	}
+	return prompt, nil
+}
+
+func (s *server) textPrompt(r *request) ([]backend.Token, *apiError) {
 	prompt := r.Prompt
 	if list, ok := prompt.([]any); ok && len(list) == 1 {
 		prompt = list[0]
 	}
 	text, ok := prompt.(string)
-	if !ok {
-		return "", invalid("prompt must be a string, or a list of one string")
+	switch {
+	case !ok:
+		return nil, invalid("prompt must be a string, or a list of one string")
+	case isFalse(r.AddSpecialTokens):
+		return s.Tokenizer.Append(nil, text), nil
 	}
-	return text, nil
+	return s.Tokenizer.Completion(text), nil
+}
+
+func isFalse(b *bool) bool { return b != nil && !*b }
+
+// toolNames returns the tools that the reply may call.
+func (r *request) toolNames() (names []string) {
+	for _, tool := range r.Tools {
+		if name, err := jsonparser.GetString(tool, "function", "name"); err == nil && r.ToolChoice != "none" {
+			names = append(names, name)
+		}
+	}
+	return names
 }
 
 func (r *request) sampling() backend.Sampling {
-	seed := rand.Uint64()
+	s := backend.Sampling{Temperature: r.Temperature, TopK: max(0, r.TopK), MinP: r.MinP, Seed: rand.Uint64(), IgnoreEOS: r.IgnoreEOS}
 	if r.Seed != nil {
-		seed = uint64(*r.Seed)
+		s.Seed = uint64(*r.Seed)
 	}
-	return backend.Sampling{Temperature: r.Temperature, Seed: seed, IgnoreEOS: r.IgnoreEOS}
+	if r.TopP != nil {
+		if s.TopP = *r.TopP; s.TopP == 0 {
+			s.TopK = 1
+		}
+	}
+	return s
 }
 
-// replyLimit returns the most tokens to generate, once it is known that they
-// fit. Only the fallback, for a request that names no limit, is cut to fit.
-func (s *server) replyLimit(r *request, prompt, fallback int) (int, *apiError) {
+// job returns the scheduler's request, once it is known to fit. Only the
+// fallback, for a request that names no limit, is cut to fit.
+func (s *server) job(r *request, prompt []backend.Token, fallback int) (scheduler.Request, *apiError) {
 	room, bound := s.Context, "the model's maximum context length is"
 	if cache := s.Scheduler.Pool.Tokens(); cache < room {
 		room, bound = cache, "the whole KV cache (--cache-tokens) holds"
 	}
-	limit := max(1, min(fallback, room-prompt))
+	limit := max(1, r.MinTokens, min(fallback, room-len(prompt)))
 	if asked := cmp.Or(r.MaxCompletionTokens, r.MaxTokens); asked != nil {
 		limit = *asked
 	}
-	if limit < 1 {
-		return 0, invalid("max_tokens and max_completion_tokens must be at least 1, not %d", limit)
-	}
-	if limit > room-prompt {
-		return 0, failure(http.StatusBadRequest, "context_length_exceeded",
+	var failed *apiError
+	switch {
+	case len(prompt) == 0:
+		failed = invalid("the prompt has no tokens")
+	case limit < 1:
+		failed = invalid("max_tokens and max_completion_tokens must be at least 1, not %d", limit)
+	case limit < r.MinTokens:
+		failed = invalid("min_tokens is %d, over the reply's limit of %d", r.MinTokens, limit)
+	case limit > room-len(prompt):
+		failed = failure(http.StatusBadRequest, "context_length_exceeded",
 			"%s %d tokens, but the request needs %d: %d in the prompt and %d for the reply",
-			bound, room, uint64(prompt)+uint64(limit), prompt, limit)
+			bound, room, uint64(len(prompt))+uint64(limit), len(prompt), limit)
 	}
-	return limit, nil
+	return scheduler.Request{Prompt: prompt, MinTokens: r.MinTokens, MaxTokens: limit, Sampling: r.sampling(), Tenant: r.CacheSalt}, failed
 }

@@ -35,8 +35,11 @@ type Segment struct {
 // these fields and the position, so it survives batching and preemption.
 type Sampling struct {
 	Temperature float64 // 0 takes the likeliest token
+	TopK        int     // keep so many of the likeliest; 0 keeps all
+	TopP        float64 // of those, keep the fewest that have this share; 0 keeps all
+	MinP        float64 // drop what has less than this share of the likeliest token's chance
 	Seed        uint64
-	IgnoreEOS   bool // never choose the end-of-sequence token
+	IgnoreEOS   bool // never choose an end-of-sequence token
 }
 
 // Backend runs a model. One goroutine at a time may use it.

@@ -1,32 +1,106 @@
 package cpu
 
 import (
+	"container/heap"
 	"math"
 	"math/rand/v2"
+	"sync"
 
 	"github.com/tmbench/tmbench/engine/internal/backend"
 )
 
-// sample chooses the token that follows position. It may change logits.
-//
-// The largest logit after adding Gumbel noise is a draw from the softmax, so one
-// search serves every temperature.
-func sample(logits []float32, s *backend.Sampling, position int, eos backend.Token) backend.Token {
-	if s.Temperature > 0 {
-		// The odd multiplier spreads neighbouring positions over the seed's bits.
-		noise := rand.New(rand.NewPCG(s.Seed, uint64(position)*0x9e3779b97f4a7c15))
-		for i := range logits {
-			logits[i] -= float32(s.Temperature * math.Log(noise.ExpFloat64()))
-		}
-	}
+// negligible is the share of the likeliest token's probability under which a
+// token is never drawn. A million such tokens come to one chance in 10^7, and
+// leaving them out saves most of the exponentials.
+const negligible = 1e-13
+
+// sample chooses the token that follows position. It may change logits, and is
+// safe for concurrent use.
+func sample(logits []float32, s *backend.Sampling, position int, eos []int) backend.Token {
 	if s.IgnoreEOS {
-		logits[eos] = float32(math.Inf(-1))
-	}
-	best := 0
-	for i, v := range logits {
-		if v > logits[best] {
-			best = i
+		for _, id := range eos {
+			if id >= 0 && id < len(logits) {
+				logits[id] = float32(math.Inf(-1))
+			}
 		}
 	}
-	return backend.Token(best)
+	best, top := 0, float32(math.Inf(-1))
+	for i, v := range logits {
+		if v > top {
+			best, top = i, v
+		}
+	}
+	if s.Temperature == 0 {
+		return backend.Token(best)
+	}
+
+	all := spareCandidates.Get().(*candidates)
+	defer spareCandidates.Put(all)
+	*all = (*all)[:0]
+	floor := math.Log(max(s.MinP, negligible))
+	for i, v := range logits {
+		if x := float64(v-top) / s.Temperature; x >= floor {
+			*all = append(*all, candidate{i, math.Exp(x)})
+		}
+	}
+	kept := *all
+	if s.TopK > 0 && s.TopK < len(kept) {
+		kept = kept.likeliest(s.TopK, math.Inf(1))
+	}
+	if s.TopP > 0 && s.TopP < 1 {
+		kept = kept.likeliest(len(kept), s.TopP*kept.weight())
+	}
+
+	// The odd multiplier spreads neighbouring positions over the seed's bits.
+	rest := kept.weight() * rand.New(rand.NewPCG(s.Seed, uint64(position)*0x9e3779b97f4a7c15)).Float64()
+	for _, c := range kept {
+		if rest -= c.weight; rest < 0 {
+			return backend.Token(c.id)
+		}
+	}
+	return backend.Token(best) // rounding, or logits that are not finite
+}
+
+type candidate struct {
+	id     int
+	weight float64
+}
+
+// candidates is a heap with the likeliest on top, since a cut-off seldom needs
+// more than a few of a vocabulary in order.
+type candidates []candidate
+
+var spareCandidates = sync.Pool{New: func() any { return new(candidates) }}
+
+func (c candidates) weight() (sum float64) {
+	for _, each := range c {
+		sum += each.weight
+	}
+	return sum
+}
+
+// likeliest reorders c, and returns the fewest that reach either the count or
+// the weight.
+func (c candidates) likeliest(count int, weight float64) candidates {
+	rest := c
+	heap.Init(&rest)
+	for len(rest) > 0 && len(c)-len(rest) < count && weight > 0 {
+		weight -= rest[0].weight
+		heap.Pop(&rest)
+	}
+	return c[len(rest):]
+}
+
+func (c candidates) Len() int      { return len(c) }
+func (c candidates) Swap(i, j int) { c[i], c[j] = c[j], c[i] }
+func (c candidates) Less(i, j int) bool {
+	return c[i].weight > c[j].weight || c[i].weight == c[j].weight && c[i].id < c[j].id
+}
+
+func (c *candidates) Push(x any) { *c = append(*c, x.(candidate)) }
+
+// Pop leaves the candidate in place, just past the heap's end.
+func (c *candidates) Pop() any {
+	*c = (*c)[:len(*c)-1]
+	return nil
 }

@@ -17,7 +17,8 @@ import (
 // Table is a sequence's block table.
 type Table struct {
 	Blocks []backend.Block
-	shared int // how many of the first blocks are in the prefix tree
+	shared int    // how many of the first blocks are in the prefix tree
+	tenant string // whose tree that is
 }
 
 // Manager hands out the blocks of one pool. It is not safe for concurrent use.
@@ -28,6 +29,8 @@ type Manager struct {
 	free  []backend.Block
 	tree  *radix
 	idle  eviction.LRU[backend.Block]
+
+	evictions int
 }
 
 // New returns the manager of an empty pool. Without reuse it never shares or
@@ -43,9 +46,10 @@ func (m *Manager) Available() int {
 
 // Allocate returns a table with room for tokens, and how many of them are in it
 // already. The last token is never among those, since its logits are needed.
-// If there is no room it changes nothing and reports false.
-func (m *Manager) Allocate(tokens []backend.Token) (t Table, cached int, ok bool) {
-	hits := m.tree.match(tokens[:len(tokens)-1], m.pool.BlockTokens)
+// Only tables of one tenant share blocks. If there is no room it changes nothing
+// and reports false.
+func (m *Manager) Allocate(tenant string, tokens []backend.Token) (t Table, cached int, ok bool) {
+	hits := m.tree.match(tenant, tokens[:len(tokens)-1], m.pool.BlockTokens)
 	needed := m.pool.BlocksFor(len(tokens))
 	for _, b := range hits {
 		if m.refs[b] > 0 {
@@ -58,7 +62,7 @@ func (m *Manager) Allocate(tokens []backend.Token) (t Table, cached int, ok bool
 	for _, b := range hits {
 		m.hold(b)
 	}
-	t = Table{Blocks: hits, shared: len(hits)}
+	t = Table{Blocks: hits, shared: len(hits), tenant: tenant}
 	m.Grow(&t, len(tokens))
 	return t, len(hits) * m.pool.BlockTokens, true
 }
@@ -89,12 +93,12 @@ func (m *Manager) Publish(t *Table, computed []backend.Token) {
 			parent = t.Blocks[t.shared-1]
 		}
 		tokens := computed[t.shared*size:][:size]
-		if twin, ok := m.tree.child(parent, tokens); ok {
+		if twin, ok := m.tree.child(t.tenant, parent, tokens); ok {
 			m.hold(twin)
 			m.discard(own)
 			t.Blocks[t.shared] = twin
 		} else {
-			m.tree.insert(parent, tokens, own)
+			m.tree.insert(t.tenant, parent, tokens, own)
 		}
 	}
 }
@@ -114,12 +118,26 @@ func (m *Manager) Release(t *Table) {
 	*t = Table{}
 }
 
+// Evictions returns how many cached blocks have been given up for their room.
+func (m *Manager) Evictions() int { return m.evictions }
+
+// Reset forgets every prefix that no table holds.
+func (m *Manager) Reset() {
+	for b, ok := m.idle.Evict(); ok; b, ok = m.idle.Evict() {
+		m.tree.remove(b)
+		m.discard(b)
+	}
+	// Lowest first, so that a prompt lies in order as it does in a new pool.
+	slices.Sort(m.free)
+	slices.Reverse(m.free)
+}
+
 func (m *Manager) hold(b backend.Block) {
 	m.refs[b]++
 	m.idle.Pin(b)
 }
 
-// discard frees a block that was never published.
+// discard frees a block that is not in the tree.
 func (m *Manager) discard(b backend.Block) {
 	m.refs[b] = 0
 	m.free = append(m.free, b)
@@ -142,5 +160,6 @@ func (m *Manager) take() backend.Block {
 		panic("kvcache: no block is available")
 	}
 	m.tree.remove(b)
+	m.evictions++
 	return b
 }

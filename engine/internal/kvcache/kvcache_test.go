@@ -19,18 +19,23 @@ func TestMain(m *testing.M) {
 }
 
 type holder struct {
+	tenant   string
 	tokens   []backend.Token
 	computed int
 	table    Table
 }
 
-// checkBooks fails unless each block is in exactly one state, and the tree has
-// no orphan.
+// checkBooks fails unless each block is in exactly one state, the tree has
+// no orphan, and no two tenants hold one block.
 func checkBooks(t *rapid.T, m *Manager, holders []*holder) {
 	refs := make([]int32, len(m.refs))
+	tenants := map[backend.Block]string{}
 	for _, h := range holders {
 		for _, b := range h.table.Blocks {
-			refs[b]++
+			if refs[b]++; refs[b] > 1 && tenants[b] != h.tenant {
+				t.Fatalf("%q and %q share block %d", tenants[b], h.tenant, b)
+			}
+			tenants[b] = h.tenant
 		}
 	}
 	if !slices.Equal(refs, m.refs) {
@@ -80,8 +85,9 @@ func TestNoBlockIsLeakedOrFreedTwice(t *testing.T) {
 		t.Repeat(map[string]func(*rapid.T){
 			"allocate": func(t *rapid.T) {
 				tokens := rapid.SliceOfN(token, 1, 9).Draw(t, "prompt")
-				if table, cached, ok := m.Allocate(tokens); ok {
-					holders = append(holders, &holder{tokens, cached, table})
+				tenant := rapid.SampledFrom([]string{"", "", "a", "\x01"}).Draw(t, "tenant")
+				if table, cached, ok := m.Allocate(tenant, tokens); ok {
+					holders = append(holders, &holder{tenant, tokens, cached, table})
 				}
 			},
 			"compute": func(t *rapid.T) {
@@ -99,7 +105,8 @@ func TestNoBlockIsLeakedOrFreedTwice(t *testing.T) {
 				m.Release(&h.table)
 				holders = slices.DeleteFunc(holders, func(other *holder) bool { return other == h })
 			},
-			"": func(t *rapid.T) { checkBooks(t, m, holders) },
+			"reset": func(*rapid.T) { m.Reset() },
+			"":      func(t *rapid.T) { checkBooks(t, m, holders) },
 		})
 	})
 }
@@ -116,7 +123,7 @@ func TestOldestPromptLosesItsTailFirst(t *testing.T) {
 		{[]backend.Token{1, 2, 3, 4}, 2},
 		{[]backend.Token{5, 6, 7}, 1},
 	} {
-		table, cached, ok := m.Allocate(step.prompt)
+		table, cached, ok := m.Allocate("", step.prompt)
 		if !ok || cached != step.cached {
 			t.Fatalf("prompt %d: %d cached, room %v; want %d cached", i, cached, ok, step.cached)
 		}

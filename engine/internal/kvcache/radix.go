@@ -22,24 +22,27 @@ func newRadix() *radix {
 	return &radix{children: map[string]backend.Block{}, edges: map[backend.Block]string{}}
 }
 
-func (r *radix) edge(parent backend.Block, tokens []backend.Token) []byte {
+func (r *radix) edge(tenant string, parent backend.Block, tokens []backend.Token) []byte {
 	r.key = binary.LittleEndian.AppendUint32(r.key[:0], uint32(parent))
 	for _, t := range tokens {
 		r.key = binary.AppendUvarint(r.key, uint64(t))
 	}
+	if parent == root { // deeper blocks are reached only through this one
+		r.key = append(r.key, tenant...)
+	}
 	return r.key
 }
 
-func (r *radix) child(parent backend.Block, tokens []backend.Token) (backend.Block, bool) {
-	b, ok := r.children[string(r.edge(parent, tokens))]
+func (r *radix) child(tenant string, parent backend.Block, tokens []backend.Token) (backend.Block, bool) {
+	b, ok := r.children[string(r.edge(tenant, parent, tokens))]
 	return b, ok
 }
 
 // match returns the path of the longest prefix of tokens that is in the tree.
-func (r *radix) match(tokens []backend.Token, blockTokens int) []backend.Block {
+func (r *radix) match(tenant string, tokens []backend.Token, blockTokens int) []backend.Block {
 	var path []backend.Block
 	for parent := root; len(tokens) >= blockTokens; tokens = tokens[blockTokens:] {
-		b, ok := r.child(parent, tokens[:blockTokens])
+		b, ok := r.child(tenant, parent, tokens[:blockTokens])
 		if !ok {
 			break
 		}
@@ -48,8 +51,8 @@ func (r *radix) match(tokens []backend.Token, blockTokens int) []backend.Block {
 	return path
 }
 
-func (r *radix) insert(parent backend.Block, tokens []backend.Token, b backend.Block) {
-	key := string(r.edge(parent, tokens))
+func (r *radix) insert(tenant string, parent backend.Block, tokens []backend.Token, b backend.Block) {
+	key := string(r.edge(tenant, parent, tokens))
 	r.children[key], r.edges[b] = b, key
 }
 

@@ -5,58 +5,35 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
 )
 
-// ErrStopped ends the sequences that are unfinished when Run returns.
-var ErrStopped = errors.New("the engine has stopped")
+var (
+	// ErrStopped ends the sequences that are unfinished when Run returns.
+	ErrStopped = errors.New("the engine has stopped")
+	// ErrFull refuses a request when MaxQueue others wait for a place in the batch.
+	ErrFull = errors.New("the queue is full")
+)
 
-// inbox passes sequences to the step loop. It is all that goroutines share.
-type inbox struct {
-	mu      sync.Mutex
-	arrived []*Sequence
-	closed  bool
-	wake    chan struct{}
-}
-
-func (in *inbox) put(q *Sequence) bool {
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	if in.closed {
-		return false
-	}
-	in.arrived = append(in.arrived, q)
-	select {
-	case in.wake <- struct{}{}:
-	default:
-	}
-	return true
-}
-
-func (in *inbox) take() []*Sequence {
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	arrived := in.arrived
-	in.arrived = nil
-	return arrived
-}
-
-func (in *inbox) close() {
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	in.closed = true
-}
-
-// Submit queues a request without waiting, from any goroutine. Cancelling ctx
-// ends the sequence and frees its blocks. A request that is larger than the
-// whole pool is refused, since it would wait for ever.
+// Submit queues a request, from any goroutine. Cancelling ctx ends the sequence
+// and frees its blocks. A request that is larger than the whole pool is refused,
+// since it would wait for ever.
 func (s *Scheduler) Submit(ctx context.Context, r Request) (*Sequence, error) {
 	if room := s.Pool.Tokens(); r.MaxTokens > room-len(r.Prompt) {
 		return nil, fmt.Errorf("%d prompt and %d reply tokens do not fit a KV cache of %d", len(r.Prompt), r.MaxTokens, room)
 	}
 	q := newSequence(ctx, r)
-	if !s.inbox.put(q) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.stopped {
 		return nil, ErrStopped
+	}
+	if len(s.running)+len(s.waiting) >= s.MaxBatch+s.MaxQueue {
+		return nil, ErrFull
+	}
+	s.waiting = append(s.waiting, q)
+	select {
+	case s.wake <- struct{}{}:
+	default:
 	}
 	return q, nil
 }
@@ -72,7 +49,7 @@ func (s *Scheduler) Run(ctx context.Context) error {
 		}
 		if !worked {
 			select {
-			case <-s.inbox.wake:
+			case <-s.wake:
 			case <-ctx.Done():
 			}
 		}
@@ -81,9 +58,41 @@ func (s *Scheduler) Run(ctx context.Context) error {
 }
 
 func (s *Scheduler) stop() {
-	s.inbox.close()
-	for _, q := range slices.Concat(s.running, s.waiting, s.inbox.take()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, q := range slices.Concat(s.running, s.waiting) {
 		s.end(q, ErrStopped)
 	}
-	s.running, s.waiting = nil, nil
+	s.running, s.waiting, s.stopped = nil, nil, true
+}
+
+// ResetCache forgets every cached prefix that no sequence holds, and reports
+// whether that was all of them.
+func (s *Scheduler) ResetCache() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.cache.Reset()
+	return len(s.running) == 0
+}
+
+// Totals count from the scheduler's start. A prompt counts once, when it is
+// first admitted.
+type Totals struct {
+	PromptTokens, CachedTokens, GeneratedTokens int
+	Preemptions                                 int
+}
+
+// Stats is the scheduler's state at one moment.
+type Stats struct {
+	Totals
+	Running, Waiting int
+	HeldBlocks       int
+	Evictions        int // blocks
+}
+
+// Stats may be called from any goroutine.
+func (s *Scheduler) Stats() Stats {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return Stats{s.totals, len(s.running), len(s.waiting), s.Pool.Blocks - s.cache.Available(), s.cache.Evictions()}
 }

@@ -12,6 +12,8 @@ package scheduler
 
 import (
 	"slices"
+	"sync"
+	"time"
 
 	"github.com/tmbench/tmbench/engine/internal/backend"
 	"github.com/tmbench/tmbench/engine/internal/kvcache"
@@ -21,39 +23,35 @@ import (
 type Settings struct {
 	Pool         backend.Pool
 	PrefixCache  bool
-	MaxBatch     int // sequences that hold blocks at once
-	PrefillChunk int // prompt tokens in a step
-	EOS          backend.Token
+	MaxBatch     int   // sequences that hold blocks at once
+	MaxQueue     int   // sequences that are accepted beyond those
+	PrefillChunk int   // prompt tokens in a step
+	EOS          []int // any of these ends a reply
 }
 
 // Scheduler feeds one back end.
 type Scheduler struct {
 	Settings
 	backend backend.Backend
-	cache   *kvcache.Manager
-	inbox   inbox
-
-	waiting []*Sequence // oldest first, and all younger than the running
-	running []*Sequence // oldest first
+	wake    chan struct{}
 	batch   []backend.Segment
 	owners  []*Sequence // of each segment of batch
+
+	mu      sync.Mutex // guards the rest, and is free while the back end runs
+	cache   *kvcache.Manager
+	waiting []*Sequence // oldest first, and all younger than the running
+	running []*Sequence // oldest first
+	totals  Totals
+	stopped bool
 }
 
 // New returns a scheduler, which does nothing until Run is called.
 func New(b backend.Backend, s Settings) *Scheduler {
-	return &Scheduler{
-		Settings: s,
-		backend:  b,
-		cache:    kvcache.New(s.Pool, s.PrefixCache),
-		inbox:    inbox{wake: make(chan struct{}, 1)},
-	}
+	return &Scheduler{Settings: s, backend: b, cache: kvcache.New(s.Pool, s.PrefixCache), wake: make(chan struct{}, 1)}
 }
 
 // step reports false when there was nothing to do.
 func (s *Scheduler) step() (worked bool, err error) {
-	s.waiting = s.dropCancelled(append(s.waiting, s.inbox.take()...))
-	s.running = s.dropCancelled(s.running)
-	s.makeRoom()
 	s.plan()
 	if len(s.batch) == 0 {
 		return false, nil
@@ -64,6 +62,28 @@ func (s *Scheduler) step() (worked bool, err error) {
 	}
 	s.advance(next)
 	return true, nil
+}
+
+// plan fills the batch. A sequence is admitted only once it can start, as by
+// then an earlier one may have computed their common prefix.
+func (s *Scheduler) plan() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.waiting, s.running = s.dropCancelled(s.waiting), s.dropCancelled(s.running)
+	s.makeRoom()
+	s.batch, s.owners = s.batch[:0], s.owners[:0]
+	budget := s.PrefillChunk
+	for i := 0; i < len(s.running) || budget > 0 && s.admit(); i++ {
+		q := s.running[i]
+		n := q.pending()
+		if n > 1 {
+			n = min(n, budget)
+			budget -= n
+		}
+		if n > 0 {
+			s.batch, s.owners = append(s.batch, q.segment(n)), append(s.owners, q)
+		}
+	}
 }
 
 func (s *Scheduler) dropCancelled(queue []*Sequence) []*Sequence {
@@ -93,41 +113,30 @@ func (s *Scheduler) preemptYoungest() {
 	q := s.running[last]
 	s.cache.Release(&q.table)
 	q.preempted = true
+	s.totals.Preemptions++
 	s.running = slices.Delete(s.running, last, last+1)
 	s.waiting = slices.Insert(s.waiting, 0, q)
 }
 
-// plan fills the batch. A sequence is admitted only once it can start, as by
-// then an earlier one may have computed their common prefix.
-func (s *Scheduler) plan() {
-	s.batch, s.owners = s.batch[:0], s.owners[:0]
-	budget := s.PrefillChunk
-	for i := 0; i < len(s.running) || budget > 0 && s.admit(); i++ {
-		q := s.running[i]
-		n := q.pending()
-		if n > 1 {
-			n = min(n, budget)
-			budget -= n
-		}
-		if n > 0 {
-			s.batch, s.owners = append(s.batch, q.segment(n)), append(s.owners, q)
-		}
-	}
-}
-
-// admit starts the oldest waiting sequence, if its whole prompt has room.
+// admit starts the oldest waiting sequence, if its whole prompt has room. One
+// whose prefix is in this very batch waits a step, and then finds it cached.
 func (s *Scheduler) admit() bool {
 	if len(s.waiting) == 0 || len(s.running) == s.MaxBatch {
 		return false
 	}
 	q := s.waiting[0]
-	table, cached, ok := s.cache.Allocate(q.tokens)
+	if s.PrefixCache && slices.ContainsFunc(s.running, func(r *Sequence) bool { return r.leads(q, s.Pool.BlockTokens) }) {
+		return false
+	}
+	table, cached, ok := s.cache.Allocate(q.request.Tenant, q.tokens)
 	if !ok {
 		return false
 	}
 	q.table, q.computed = table, cached
 	if !q.preempted { // finding its own blocks again is no cache hit
-		q.result.Cached = cached
+		q.result.Cached, q.result.Queued = cached, time.Since(q.arrived)
+		s.totals.PromptTokens += len(q.tokens)
+		s.totals.CachedTokens += cached
 	}
 	s.waiting = slices.Delete(s.waiting, 0, 1)
 	s.running = append(s.running, q)
@@ -136,6 +145,9 @@ func (s *Scheduler) admit() bool {
 
 // advance books the batch as computed, and delivers its tokens.
 func (s *Scheduler) advance(next []backend.Token) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	now := time.Now()
 	for i, q := range s.owners {
 		q.computed += len(s.batch[i].Tokens)
 		s.cache.Publish(&q.table, q.tokens[:q.computed])
@@ -144,11 +156,12 @@ func (s *Scheduler) advance(next []backend.Token) {
 		}
 		token := next[0]
 		next = next[1:]
-		if q.result.Stopped = token == s.EOS; !q.result.Stopped {
+		if q.result.Stopped = slices.Contains(s.EOS, int(token)); !q.result.Stopped {
 			q.tokens = append(q.tokens, token)
-			q.out <- token
+			q.out <- Output{token, now.Sub(q.arrived)}
+			s.totals.GeneratedTokens++
 		}
-		if q.result.Stopped || len(q.tokens) == q.maxLen {
+		if q.result.Stopped || q.generated() == q.request.MaxTokens {
 			s.end(q, nil)
 		}
 	}

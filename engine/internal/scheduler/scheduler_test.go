@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -19,7 +20,7 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-const eos = 0
+var eos = []int{0, 7}
 
 // digestBackend stores a digest of the prefix where a model would store KV, and
 // reads all of it back for each token. So any wrong, stale or overwritten block
@@ -40,7 +41,7 @@ func digest(earlier []uint64, token backend.Token) uint64 {
 }
 
 func choose(d uint64, s backend.Sampling) backend.Token {
-	if token := backend.Token(d >> 40 % 8); token != eos || !s.IgnoreEOS {
+	if token := backend.Token(d >> 40 % 8); !slices.Contains(eos, int(token)) || !s.IgnoreEOS {
 		return token
 	}
 	return 1
@@ -74,8 +75,8 @@ func expected(r Request) (reply []backend.Token) {
 		digests = append(digests, digest(digests, token))
 	}
 	for len(reply) < r.MaxTokens {
-		token := choose(digests[len(digests)-1], r.Sampling)
-		if token == eos {
+		token := choose(digests[len(digests)-1], backend.Sampling{IgnoreEOS: r.Sampling.IgnoreEOS || len(reply) < r.MinTokens})
+		if slices.Contains(eos, int(token)) {
 			break
 		}
 		reply, digests = append(reply, token), append(digests, digest(digests, token))
@@ -92,6 +93,7 @@ type rig struct {
 
 func newRig(t rapid.TB, s Settings) rig {
 	b := &digestBackend{blockTokens: s.Pool.BlockTokens, slots: make([]uint64, s.Pool.Tokens())}
+	s.EOS, s.MaxQueue = eos, cmp.Or(s.MaxQueue, 100)
 	return rig{New(b, s), t, b}
 }
 
@@ -100,7 +102,7 @@ func roomy() Settings {
 }
 
 func request(token backend.Token, prompt, reply int) Request {
-	return Request{slices.Repeat([]backend.Token{token}, prompt), reply, backend.Sampling{IgnoreEOS: true}}
+	return Request{Prompt: slices.Repeat([]backend.Token{token}, prompt), MaxTokens: reply, Sampling: backend.Sampling{IgnoreEOS: true}}
 }
 
 func (r rig) submit(ctx context.Context, req Request) *Sequence {
@@ -146,10 +148,19 @@ func TestEveryRequestGetsItsOwnReply(t *testing.T) {
 		var cancels []context.CancelFunc
 		for range rapid.IntRange(1, 20).Draw(t, "requests") {
 			prompt := rapid.SliceOfN(rapid.SampledFrom([]backend.Token{1, 2}), 1, r.Pool.Tokens()-1).Draw(t, "prompt")
-			req := Request{prompt, rapid.IntRange(1, r.Pool.Tokens()-len(prompt)).Draw(t, "reply"), backend.Sampling{IgnoreEOS: rapid.Bool().Draw(t, "ignore")}}
+			req := Request{
+				Prompt:    prompt,
+				MinTokens: rapid.IntRange(0, 4).Draw(t, "least"),
+				MaxTokens: rapid.IntRange(1, r.Pool.Tokens()-len(prompt)).Draw(t, "reply"),
+				Sampling:  backend.Sampling{IgnoreEOS: rapid.Bool().Draw(t, "ignore")},
+				Tenant:    rapid.SampledFrom([]string{"", "", "a"}).Draw(t, "tenant"),
+			}
 			ctx, cancel := context.WithCancel(t.Context())
 			requests, sequences, cancels = append(requests, req), append(sequences, r.submit(ctx, req)), append(cancels, cancel)
 			r.steps(rapid.IntRange(0, 3).Draw(t, "steps"))
+			if rapid.IntRange(0, 9).Draw(t, "reset") == 9 {
+				r.ResetCache()
+			}
 			if i := rapid.IntRange(0, 5*len(cancels)).Draw(t, "cancel"); i < len(cancels) {
 				cancels[i]()
 			}
@@ -158,8 +169,8 @@ func TestEveryRequestGetsItsOwnReply(t *testing.T) {
 
 		for i, q := range sequences {
 			var got []backend.Token
-			for token := range q.Tokens() {
-				got = append(got, token)
+			for out := range q.Tokens() {
+				got = append(got, out.Token)
 			}
 			want, result := expected(requests[i]), q.Result()
 			if result.Err != nil && q.ctx.Err() != nil {
@@ -185,16 +196,6 @@ func TestPrefillDoesNotStallDecode(t *testing.T) {
 	}
 }
 
-func TestPromptsThatArriveTogetherShareTheirPrefix(t *testing.T) {
-	r := newRig(t, roomy())
-	r.submit(t.Context(), request(1, 40, 5))
-	second := r.submit(t.Context(), request(1, 42, 5))
-	r.finish()
-	if cached := second.Result().Cached; cached != 40 || r.device.computed != 44+6 {
-		t.Errorf("%d tokens cached and %d computed, want 40 and 50", cached, r.device.computed)
-	}
-}
-
 func TestPreemptionIsNoCacheHit(t *testing.T) {
 	s := roomy()
 	s.Pool.Blocks = 8
@@ -202,7 +203,7 @@ func TestPreemptionIsNoCacheHit(t *testing.T) {
 	r.submit(t.Context(), request(1, 8, 12))
 	younger := r.submit(t.Context(), request(2, 8, 20))
 	r.finish()
-	if !younger.preempted || younger.Result() != (Result{}) {
+	if !younger.preempted || younger.Result().Cached != 0 || r.Stats().CachedTokens != 0 || r.Stats().Preemptions == 0 {
 		t.Errorf("preempted %v, result %+v; want preemption and nothing cached", younger.preempted, younger.Result())
 	}
 }

@@ -2,6 +2,8 @@ package scheduler
 
 import (
 	"context"
+	"slices"
+	"time"
 
 	"github.com/tmbench/tmbench/engine/internal/backend"
 	"github.com/tmbench/tmbench/engine/internal/kvcache"
@@ -10,48 +12,58 @@ import (
 // Request asks for a continuation of a prompt.
 type Request struct {
 	Prompt    []backend.Token // at least one token
+	MinTokens int             // the model cannot end the reply sooner
 	MaxTokens int             // at least 1
 	Sampling  backend.Sampling
+	Tenant    string // only requests of one tenant share blocks
+}
+
+// Output is a token of the reply.
+type Output struct {
+	Token backend.Token
+	After time.Duration // since Submit, however late the token is read
 }
 
 // Result says how a sequence ended.
 type Result struct {
-	Cached  int   // prompt tokens that came from the prefix cache
-	Stopped bool  // the model ended the reply, rather than MaxTokens
-	Err     error // set when it was cancelled or the engine stopped
+	Cached  int           // prompt tokens that came from the prefix cache
+	Queued  time.Duration // from Submit until it first ran
+	Stopped bool          // the model ended the reply, rather than MaxTokens
+	Err     error         // set when it was cancelled or the engine stopped
 }
 
 // Sequence is a request on its way through the engine.
 type Sequence struct {
 	// out has room for the whole reply, so no reader can hold up a step.
-	out    chan backend.Token
+	out    chan Output
 	result Result
 
 	// The rest belongs to the step loop.
 	ctx       context.Context
-	sampling  backend.Sampling
-	tokens    []backend.Token // the prompt, then the reply
-	maxLen    int
-	computed  int // how many of tokens have their KV in table
+	request   Request
+	arrived   time.Time
+	sampling  backend.Sampling // for the next token
+	tokens    []backend.Token  // the prompt, then the reply
+	computed  int              // how many of tokens have their KV in table
 	table     kvcache.Table
 	preempted bool
 	ended     bool
 }
 
 func newSequence(ctx context.Context, r Request) *Sequence {
-	maxLen := len(r.Prompt) + r.MaxTokens
 	return &Sequence{
-		out:      make(chan backend.Token, r.MaxTokens),
+		out:      make(chan Output, r.MaxTokens),
 		ctx:      ctx,
+		request:  r,
+		arrived:  time.Now(),
 		sampling: r.Sampling,
-		tokens:   append(make([]backend.Token, 0, maxLen), r.Prompt...),
-		maxLen:   maxLen,
+		tokens:   slices.Clip(r.Prompt), // the first append copies it
 	}
 }
 
 // Tokens delivers the reply, without the end-of-sequence token, and is closed
 // when the sequence ends.
-func (q *Sequence) Tokens() <-chan backend.Token { return q.out }
+func (q *Sequence) Tokens() <-chan Output { return q.out }
 
 // Result may be called once Tokens is closed.
 func (q *Sequence) Result() Result { return q.result }
@@ -59,11 +71,21 @@ func (q *Sequence) Result() Result { return q.result }
 // pending returns the number of tokens still to compute: 1 while decoding.
 func (q *Sequence) pending() int { return len(q.tokens) - q.computed }
 
+func (q *Sequence) generated() int { return len(q.tokens) - len(q.request.Prompt) }
+
 // segment returns the work of computing the next n tokens.
 func (q *Sequence) segment(n int) backend.Segment {
 	s := backend.Segment{Tokens: q.tokens[q.computed:][:n], Position: q.computed, Table: q.table.Blocks}
 	if n == q.pending() {
+		q.sampling.IgnoreEOS = q.request.Sampling.IgnoreEOS || q.generated() < q.request.MinTokens
 		s.Sampling = &q.sampling
 	}
 	return s
+}
+
+// leads reports whether q is about to fill a block that other could reuse.
+func (q *Sequence) leads(other *Sequence, blockTokens int) bool {
+	end := (q.computed/blockTokens + 1) * blockTokens
+	return end <= len(q.tokens) && end < len(other.tokens) &&
+		q.request.Tenant == other.request.Tenant && slices.Equal(q.tokens[:end], other.tokens[:end])
 }

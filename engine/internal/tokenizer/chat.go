@@ -44,51 +44,52 @@ func (t *Tokenizer) Completion(text string) []backend.Token {
 // prompt ends on the assistant's marker. Content comes first so that a prompt
 // and its reply are a prefix of the next turn, even if a tool call was added.
 func (t *Tokenizer) Chat(messages []openai.ChatCompletionMessage, tools []json.RawMessage) ([]backend.Token, error) {
-	if len(messages) == 0 {
-		return nil, errors.New("messages must hold at least one message")
-	}
-	toolsAt := 0
-	if mark := roleMarks[messages[0].Role]; mark == markSystem || mark == markDeveloper {
-		toolsAt = 1
+	if err := checkChat(messages, tools); err != nil {
+		return nil, err
 	}
 	var tokens []backend.Token
-	for i := 0; ; i++ {
-		var err error
-		if i == toolsAt {
-			if tokens, err = t.appendTools(tokens, tools); err != nil {
-				return nil, err
-			}
-		}
-		if i == len(messages) {
-			return append(tokens, markAssistant), nil
-		}
-		if tokens, err = t.appendMessage(tokens, messages[i]); err != nil {
-			return nil, fmt.Errorf("messages[%d]: %w", i, err)
-		}
+	if mark := roleMarks[messages[0].Role]; mark == markSystem || mark == markDeveloper {
+		tokens, messages = t.appendMessage(tokens, messages[0]), messages[1:]
 	}
-}
-
-func (t *Tokenizer) appendTools(tokens []backend.Token, tools []json.RawMessage) ([]backend.Token, error) {
 	for i, tool := range tools {
 		var compact bytes.Buffer
-		if json.Compact(&compact, tool) != nil || compact.Bytes()[0] != '{' {
-			return nil, fmt.Errorf("tools[%d] must be an object", i)
+		if err := json.Compact(&compact, tool); err != nil {
+			return nil, fmt.Errorf("tools[%d]: %w", i, err)
 		}
 		tokens = t.Append(append(tokens, markDefinition), compact.String())
 	}
-	return tokens, nil
+	for _, m := range messages {
+		tokens = t.appendMessage(tokens, m)
+	}
+	return append(tokens, markAssistant), nil
 }
 
-func (t *Tokenizer) appendMessage(tokens []backend.Token, m openai.ChatCompletionMessage) ([]backend.Token, error) {
-	mark, ok := roleMarks[m.Role]
-	if !ok {
-		return nil, fmt.Errorf("the role %q is not system, developer, user, assistant or tool", m.Role)
+// checkChat refuses what no model of this engine can read.
+func checkChat(messages []openai.ChatCompletionMessage, tools []json.RawMessage) error {
+	if len(messages) == 0 {
+		return errors.New("messages must hold at least one message")
 	}
-	tokens = t.Append(append(tokens, mark), m.Content)
-	for _, part := range m.MultiContent {
-		if part.Type != openai.ChatMessagePartTypeText {
-			return nil, fmt.Errorf("the model reads only text, not content of type %q", part.Type)
+	for i, m := range messages {
+		if _, ok := roleMarks[m.Role]; !ok {
+			return fmt.Errorf("messages[%d]: the role %q is not system, developer, user, assistant or tool", i, m.Role)
 		}
+		for _, part := range m.MultiContent {
+			if part.Type != openai.ChatMessagePartTypeText {
+				return fmt.Errorf("messages[%d]: the model reads only text, not content of type %q", i, part.Type)
+			}
+		}
+	}
+	for i, tool := range tools {
+		if !bytes.HasPrefix(bytes.TrimSpace(tool), []byte("{")) {
+			return fmt.Errorf("tools[%d] must be an object", i)
+		}
+	}
+	return nil
+}
+
+func (t *Tokenizer) appendMessage(tokens []backend.Token, m openai.ChatCompletionMessage) []backend.Token {
+	tokens = t.Append(append(tokens, roleMarks[m.Role]), m.Content)
+	for _, part := range m.MultiContent {
 		tokens = t.Append(tokens, part.Text)
 	}
 	if m.Name != "" || m.ToolCallID != "" {
@@ -97,7 +98,7 @@ func (t *Tokenizer) appendMessage(tokens []backend.Token, m openai.ChatCompletio
 	for _, call := range m.ToolCalls {
 		tokens = t.appendFields(append(tokens, markCall), call.ID, call.Function.Name, call.Function.Arguments)
 	}
-	return append(tokens, EOS), nil
+	return append(tokens, EOS)
 }
 
 func (t *Tokenizer) appendFields(tokens []backend.Token, fields ...string) []backend.Token {

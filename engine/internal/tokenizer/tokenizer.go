@@ -1,4 +1,5 @@
-// Package tokenizer turns text and chats into the built-in model's tokens.
+// Package tokenizer turns text and chats into tokens. Codec is the seam behind
+// which stand a real model's tokenizer and the built-in one, described here.
 //
 // A cache benchmark needs about a token a word on any text, and different ids
 // for different text. A fixed vocabulary cannot give the first, hashing cannot

@@ -1,0 +1,137 @@
+package api
+
+import (
+	"context"
+	"crypto/rand"
+	"net/http"
+	"time"
+
+	openai "github.com/sashabaranov/go-openai"
+
+	"github.com/tmbench/tmbench/engine/internal/backend"
+	"github.com/tmbench/tmbench/engine/internal/output"
+	"github.com/tmbench/tmbench/engine/internal/scheduler"
+)
+
+// generation reads one sequence. It runs on the request's goroutine, so neither
+// decoding nor a slow client is in the step loop's way.
+type generation struct {
+	*server
+	request  *request
+	prompt   int // tokens
+	sequence *scheduler.Sequence
+	cancel   context.CancelFunc
+	text     output.Text
+	tools    output.Calls
+
+	tokens, calls int
+	first, latest time.Duration // when tokens were made
+}
+
+// generate runs a prompt. net/http cancels the request's context when the client
+// leaves or a write fails, and that ends the sequence.
+func (s *server) generate(w http.ResponseWriter, r *http.Request, req *request, prompt []backend.Token, d dialect) *apiError {
+	job, failed := s.job(req, prompt, d.defaultMaxTokens(s.Model))
+	if failed != nil {
+		return failed
+	}
+	ctx, cancel := context.WithCancel(r.Context())
+	defer cancel()
+	sequence, err := s.Scheduler.Submit(ctx, job)
+	if err != nil {
+		return unavailable(err)
+	}
+	out := reply{
+		dialect: d, w: w,
+		envelope: response{ID: d.idPrefix + rand.Text(), Created: time.Now().Unix(), Model: s.Name},
+		source: &generation{
+			server: s, request: req, prompt: len(prompt), sequence: sequence, cancel: cancel,
+			text: output.Text{Stops: req.Stop}, tools: output.Calls{Tools: req.toolNames()},
+		},
+	}
+	if !req.Stream {
+		return out.writeWhole()
+	}
+	out.stream(req.StreamOptions.IncludeUsage)
+	return nil
+}
+
+// read calls emit for each token with what that releases, which may be nothing,
+// and returns why the reply ended.
+func (g *generation) read(emit func(part)) (openai.FinishReason, error) {
+	stopped := false
+	for out := range g.sequence.Tokens() {
+		if stopped { // the step loop ran ahead
+			continue
+		}
+		g.count(out.After)
+		var text string
+		text, stopped = g.text.Add(g.Tokenizer.Text(out.Token), g.tokens > g.request.MinTokens)
+		emit(g.split(text, false))
+		if stopped = stopped || g.calledEnough(); stopped {
+			g.cancel()
+		}
+	}
+	result := g.sequence.Result()
+	if result.Err != nil && !stopped {
+		g.meters.finish(g, aborted)
+		return "", result.Err
+	}
+	if !g.calledEnough() {
+		emit(g.split(g.text.Rest(), true))
+	}
+
+	reason := openai.FinishReasonLength
+	if stopped || result.Stopped {
+		reason = openai.FinishReasonStop
+	}
+	g.meters.finish(g, reason)
+	if reason == openai.FinishReasonStop && g.calls > 0 {
+		reason = openai.FinishReasonToolCalls
+	}
+	return reason, nil
+}
+
+func (g *generation) count(made time.Duration) {
+	if g.tokens == 0 {
+		g.first = made
+		g.meters.ttft.Update(made.Seconds())
+	} else {
+		g.meters.itl.Update((made - g.latest).Seconds())
+	}
+	g.tokens, g.latest = g.tokens+1, made
+}
+
+func (g *generation) calledEnough() bool { return g.calls > 0 && isFalse(g.request.ParallelToolCalls) }
+
+// split sets the tool calls apart from the text.
+func (g *generation) split(text string, last bool) part {
+	text, calls := g.tools.Add(text, last)
+	p := part{text: text}
+	for _, c := range calls {
+		if g.calledEnough() {
+			break
+		}
+		// Mistral's template takes back only ids of nine letters and digits.
+		call := openai.ToolCall{ID: rand.Text()[:9], Type: openai.ToolTypeFunction}
+		call.Function.Name, call.Function.Arguments = c.Name, c.Arguments
+		if g.request.Stream {
+			call.Index = new(g.calls)
+		}
+		p.calls = append(p.calls, call)
+		g.calls++
+	}
+	return p
+}
+
+// behind reports whether more tokens wait to be read.
+func (g *generation) behind() bool { return len(g.sequence.Tokens()) > 0 }
+
+func (g *generation) usage() *usage {
+	return &usage{
+		PromptTokens:     g.prompt,
+		CompletionTokens: g.tokens,
+		TotalTokens:      g.prompt + g.tokens,
+		Details:          openai.PromptTokensDetails{CachedTokens: g.sequence.Result().Cached},
+	}
+}

@@ -1,0 +1,32 @@
+package tokenizer
+
+import (
+	"encoding/json"
+
+	openai "github.com/sashabaranov/go-openai"
+
+	"github.com/tmbench/tmbench/engine/internal/backend"
+)
+
+// Codec is what the API needs of any model's tokenizer. It is safe for
+// concurrent use.
+type Codec interface {
+	// Append appends the tokens of text, and no others.
+	Append(tokens []backend.Token, text string) []backend.Token
+	// Completion returns the prompt for continuing plain text.
+	Completion(text string) []backend.Token
+	// Chat returns the prompt for the assistant's next message.
+	Chat(messages []openai.ChatCompletionMessage, tools []json.RawMessage) ([]backend.Token, error)
+	// Text returns what a token adds to a reply, which may be part of a character.
+	Text(token backend.Token) string
+}
+
+// StandIn returns the built-in tokenizer for a model with random weights and no
+// tokenizer of its own. Every id of any vocabulary reads as some word.
+func StandIn() Codec { return standIn{New()} }
+
+type standIn struct{ *Tokenizer }
+
+func (s standIn) Text(token backend.Token) string {
+	return s.Tokenizer.Text(1 + (token-1)%(Vocabulary-1))
+}

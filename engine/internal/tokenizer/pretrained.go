@@ -1,0 +1,123 @@
+package tokenizer
+
+import (
+	"encoding/json"
+	"fmt"
+	"strings"
+
+	openai "github.com/sashabaranov/go-openai"
+
+	"github.com/tmbench/tmbench/engine/internal/backend"
+)
+
+// Source is a model's own tokenizer and chat template, as package datasets reads them.
+type Source interface {
+	Encode(text string, addSpecial bool) []int
+	Bytes(id int) []byte
+	Chat(messages, tools json.RawMessage) (string, error)
+}
+
+// mistralCalls opens Mistral's tool calls. It is a special token, which has no
+// text, and yet the parser of tool calls must see it.
+const mistralCalls = "[TOOL_CALLS]"
+
+type pretrained struct {
+	source  Source
+	spelled map[backend.Token]string
+}
+
+// Pretrained returns the codec of a real model.
+func Pretrained(source Source) Codec {
+	p := pretrained{source, map[backend.Token]string{}}
+	if ids := source.Encode(mistralCalls, false); len(ids) == 1 {
+		p.spelled[backend.Token(ids[0])] = mistralCalls
+	}
+	return p
+}
+
+func appendIDs(tokens []backend.Token, ids []int) []backend.Token {
+	for _, id := range ids {
+		tokens = append(tokens, backend.Token(id))
+	}
+	return tokens
+}
+
+func (p pretrained) Append(tokens []backend.Token, text string) []backend.Token {
+	return appendIDs(tokens, p.source.Encode(text, false))
+}
+
+func (p pretrained) Completion(text string) []backend.Token {
+	return appendIDs(nil, p.source.Encode(text, true))
+}
+
+func (p pretrained) Text(token backend.Token) string {
+	if text, ok := p.spelled[token]; ok {
+		return text
+	}
+	return string(p.source.Bytes(int(token)))
+}
+
+// turn is a message as chat templates expect it: the content is one string, and
+// a call's arguments are an object where the API has a string of JSON.
+type turn struct {
+	Role       string     `json:"role"`
+	Content    string     `json:"content"`
+	Reasoning  string     `json:"reasoning_content,omitempty"`
+	Name       string     `json:"name,omitempty"`
+	ToolCallID string     `json:"tool_call_id,omitempty"`
+	ToolCalls  []toolCall `json:"tool_calls,omitempty"`
+}
+
+type toolCall struct {
+	ID       string `json:"id"`
+	Type     string `json:"type"`
+	Function struct {
+		Name      string `json:"name"`
+		Arguments any    `json:"arguments"`
+	} `json:"function"`
+}
+
+// Chat adds no special token, since a template writes its own.
+func (p pretrained) Chat(messages []openai.ChatCompletionMessage, tools []json.RawMessage) ([]backend.Token, error) {
+	if err := checkChat(messages, tools); err != nil {
+		return nil, err
+	}
+	turns := make([]turn, len(messages))
+	for i, m := range messages {
+		turns[i] = newTurn(m)
+	}
+	conversation, err := json.Marshal(turns)
+	var definitions json.RawMessage
+	if err == nil && len(tools) > 0 {
+		definitions, err = json.Marshal(tools)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("messages or tools: %w", err)
+	}
+	text, err := p.source.Chat(conversation, definitions)
+	if err != nil {
+		return nil, err
+	}
+	return p.Append(nil, text), nil
+}
+
+func newTurn(m openai.ChatCompletionMessage) turn {
+	t := turn{Role: m.Role, Reasoning: m.ReasoningContent, Name: m.Name, ToolCallID: m.ToolCallID}
+	if t.Role == openai.ChatMessageRoleDeveloper {
+		t.Role = openai.ChatMessageRoleSystem
+	}
+	var parts []string
+	for _, part := range m.MultiContent {
+		parts = append(parts, part.Text)
+	}
+	t.Content = m.Content + strings.Join(parts, "\n")
+	for _, c := range m.ToolCalls {
+		call := toolCall{ID: c.ID, Type: string(openai.ToolTypeFunction)}
+		call.Function.Name, call.Function.Arguments = c.Function.Name, c.Function.Arguments
+		if arguments := json.RawMessage(c.Function.Arguments); json.Valid(arguments) {
+			call.Function.Arguments = arguments
+		}
+		t.ToolCalls = append(t.ToolCalls, call)
+	}
+	return t
+}
