@@ -1,7 +1,7 @@
 # `make test` needs only Go. The other targets install what they need, outside the repository.
 TOOLS = $(shell ci/tools/install.sh path)
 
-.PHONY: build test race lint e2e e2e-full fuzz bench bench-peers
+.PHONY: build test race lint e2e e2e-full fuzz bench bench-peers bench-engine
 
 build:
 	CGO_ENABLED=0 go build -o bin/tmbench ./cmd/tmbench
@@ -21,11 +21,11 @@ lint:
 	"$(TOOLS)/lint/bin/golangci-lint" run --allow-parallel-runners
 	"$(TOOLS)/venv/bin/ruff" check ci/tools
 	"$(TOOLS)/venv/bin/ruff" format --check ci/tools
-	"$(TOOLS)/venv/bin/mypy" --strict ci/tools
+	"$(TOOLS)/venv/bin/mypy" --strict --config-file ci/tools/mypy.ini ci/tools
 
 e2e:
 	ci/tools/chromium.sh
-	ci/tools/install.sh llama model ci
+	ci/tools/install.sh llama model reference ci
 	TMBENCH_TOOLS="$(TOOLS)" go test -tags e2e -count 1 -v -timeout 2h ./ci/e2e $(E2E_FLAGS)
 
 e2e-full:
@@ -42,3 +42,6 @@ bench:
 
 bench-peers:
 	go run ./ci/bench peers
+
+bench-engine:
+	go run ./ci/bench engine

@@ -10,6 +10,8 @@ readonly GOLANGCI_SPEC='golangci-lint=2.12.2'
 readonly ACTIONLINT_SPEC='actionlint=1.7.12'
 readonly SHELLCHECK_SPEC='shellcheck=0.10.0'
 readonly PYTHON_SPECS=(gguf==0.19.0 huggingface_hub==2.8.0 numpy==2.4.6 mypy==2.5.0 ruff==0.17.8)
+readonly UV_SPEC='uv==0.13.15'
+readonly REFERENCE_SPECS=(torch==2.16.0 transformers==5.27.1 tokenizers==0.23.3 jinja2==3.1.6 openai==3.51.0)
 readonly MODEL=HuggingFaceTB/SmolLM2-135M-Instruct
 readonly MODEL_UNAVAILABLE=3 # exit code of write_gguf.py
 
@@ -25,6 +27,8 @@ usage: install.sh TARGET...
   llama  llama.cpp's server, at TOOLS/llama/bin/llama-server
   model  $MODEL, at TOOLS/model.gguf; a seeded random Llama
          if that cannot be downloaded (TOOLS/model.kind says "real" or "random")
+  reference
+         torch, transformers, tokenizers and openai, for TOOLS/reference/bin/python
   lint   TOOLS/lint/bin/golangci-lint, and ruff and mypy in TOOLS/venv/bin
   ci     TOOLS/actionlint/bin/actionlint and TOOLS/shellcheck/bin/shellcheck
   path   print TOOLS, which TMBENCH_TOOLS overrides (now $tools)
@@ -56,20 +60,43 @@ conda_env() {
 	echo "$prefix $spec" >"$prefix.stamp"
 }
 
+# new_venv FOLDER SPEC...
+new_venv() {
+	local venv=$1
+	shift
+	python3 -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null ||
+		die "python3 on PATH must be 3.11 or later"
+	rm -rf "$venv.stamp" "$venv"
+	python3 -m venv "$venv" >&2 || die "could not make a virtual environment (Debian needs python3-venv)"
+	"$venv/bin/python" -m pip install --quiet --disable-pip-version-check "$@" >&2 ||
+		die "could not install the Python packages"
+}
+
 python_env() {
 	local venv=$tools/venv
 	# bin/python is a link, so this also notices an interpreter that has since been removed.
 	holds "$venv.stamp" "$venv ${PYTHON_SPECS[*]}" &&
 		[[ -x $venv/bin/python && -x $venv/bin/ruff && -x $venv/bin/mypy ]] && return
 
-	python3 -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null ||
-		die "python3 on PATH must be 3.11 or later"
 	say "installing ${PYTHON_SPECS[*]}"
-	rm -rf "$venv.stamp" "$venv"
-	python3 -m venv "$venv" >&2 || die "could not make a virtual environment (Debian needs python3-venv)"
-	"$venv/bin/python" -m pip install --quiet --disable-pip-version-check "${PYTHON_SPECS[@]}" >&2 ||
-		die "could not install the Python packages"
+	new_venv "$venv" "${PYTHON_SPECS[@]}"
 	echo "$venv ${PYTHON_SPECS[*]}" >"$venv.stamp"
+}
+
+# PyPI's torch for Linux does not import without its CUDA libraries, even to run on the CPU.
+# uv links them from the cache that the peer benchmarks use, so they are fetched and stored once.
+reference() {
+	local venv=$tools/reference
+	holds "$venv.stamp" "$venv ${REFERENCE_SPECS[*]}" && [[ -x $venv/bin/python ]] && return
+
+	say "installing ${REFERENCE_SPECS[*]}"
+	new_venv "$venv" "$UV_SPEC"
+	echo 'triton; sys_platform == "never"' >"$venv/overrides.txt" # a GPU compiler
+	UV_CACHE_DIR=$tools/peers/cache "$venv/bin/uv" pip install --quiet --python "$venv/bin/python" \
+		--overrides "$venv/overrides.txt" "${REFERENCE_SPECS[@]}" >&2 || die "could not install the reference packages"
+	HF_HUB_DISABLE_TELEMETRY=1 "$venv/bin/python" -c 'import openai, torch; from transformers import LlamaForCausalLM' >&2 ||
+		die "the reference packages were installed but do not import"
+	echo "$venv ${REFERENCE_SPECS[*]}" >"$venv.stamp"
 }
 
 model() {
@@ -114,7 +141,7 @@ path)
 esac
 for target; do
 	case $target in
-	llama | model | lint | ci) ;;
+	llama | model | reference | lint | ci) ;;
 	*)
 		say "unknown target '$target'"
 		usage >&2
@@ -137,6 +164,7 @@ for target; do
 	case $target in
 	llama) conda_env llama "$LLAMA_SPEC" llama-server ;;
 	model) model ;;
+	reference) reference ;;
 	ci)
 		conda_env actionlint "$ACTIONLINT_SPEC" actionlint
 		conda_env shellcheck "$SHELLCHECK_SPEC" shellcheck
