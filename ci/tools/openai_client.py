@@ -1,0 +1,79 @@
+"""Checks a tmbench engine that serves SmolLM2-135M-Instruct with the official openai client.
+
+usage: openai_client.py URL KEY
+"""
+
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import openai
+
+QUESTION = [{"role": "user", "content": "What is the capital of France?"}]
+
+
+def chat(client: openai.OpenAI, **request: Any) -> tuple[str, str, Any]:  # noqa: ANN401
+    """Returns the text, finish reason and usage of a reply, which must be the same when streamed."""
+    request = {"model": client.models.list().data[0].id, "messages": QUESTION, "max_tokens": 40} | request
+    whole = client.chat.completions.create(**request)
+    with client.chat.completions.stream(**request, stream_options={"include_usage": True}) as stream:
+        streamed = stream.until_done().current_completion_snapshot
+    got = [(r.choices[0].message.content, r.choices[0].finish_reason, r.usage.total_tokens) for r in (whole, streamed)]
+    assert got[0] == got[1], got
+    print(got[0])
+    return got[0][0], got[0][1], whole.usage
+
+
+def check_replies(client: openai.OpenAI) -> None:
+    text, reason, usage = chat(client, max_tokens=200)
+    assert "Paris" in text and reason == "stop" and "<|" not in text
+    assert chat(client, stop=["ris"])[:2] == (text[: text.index("ris")], "stop")
+
+    longer = usage.completion_tokens + 3
+    assert chat(client, max_tokens=longer, extra_body={"min_tokens": longer})[2].completion_tokens == longer
+    assert chat(client, max_tokens=longer, extra_body={"ignore_eos": True})[1] == "length"
+
+    sampled = [chat(client, max_tokens=12, temperature=2, top_p=0.95, seed=seed)[0] for seed in (1, 2)]
+    assert sampled[0] != sampled[1]
+
+    salts = [chat(client, max_tokens=1, extra_body={"cache_salt": salt})[2] for salt in ("a", "a", "b")]
+    assert [u.prompt_tokens_details.cached_tokens > 0 for u in salts] == [False, True, False]
+
+
+def check_completions(client: openai.OpenAI, model: str) -> None:
+    # Each of these characters is several tokens.
+    request = {"model": model, "prompt": "🦙龘🦙龘🦙龘🦙龘", "max_tokens": 12}
+    text = client.completions.create(**request).choices[0].text
+    assert "🦙" in text and "\ufffd" not in text.rstrip("\ufffd"), text
+
+    def streamed(_: int) -> str:
+        return "".join(chunk.choices[0].text for chunk in client.completions.create(**request, stream=True))
+
+    with ThreadPoolExecutor(4) as pool:
+        assert set(pool.map(streamed, range(4))) == {text}
+
+
+def check_errors(client: openai.OpenAI, model: str) -> None:
+    for who, change, error, code in [
+        (client.with_options(api_key="wrong"), {}, openai.AuthenticationError, "invalid_api_key"),
+        (client, {"model": "other"}, openai.NotFoundError, "model_not_found"),
+        (client, {"prompt": "word " * 9000}, openai.BadRequestError, "context_length_exceeded"),
+    ]:
+        try:
+            who.completions.create(**{"model": model, "prompt": "a"} | change)
+        except error as refusal:
+            assert refusal.code == code, refusal
+        else:
+            raise AssertionError(f"no {code}")
+
+
+def main() -> None:
+    client = openai.OpenAI(base_url=sys.argv[1] + "/v1", api_key=sys.argv[2], max_retries=0)
+    model = client.models.list().data[0].id
+    check_replies(client)
+    check_completions(client, model)
+    check_errors(client, model)
+
+
+if __name__ == "__main__":
+    main()
