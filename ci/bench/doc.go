@@ -1,12 +1,14 @@
-// Bench measures tmbench itself, against a server of known timing.
+// Bench measures tmbench itself: the client against a server of known timing, and
+// the engine against llama-server.
 //
 //	go run ./ci/bench client [NAME...]              accuracy and cost, against their targets
 //	go run ./ci/bench peers [-keep DIR] [NAME...]   the same load from other benchmarkers
 //	go run ./ci/bench server [-ttft D] [-gap D]     that server alone, until its input closes
+//	go run ./ci/bench engine [FLAGS]                the engine's speed and memory, against their targets
 //
-// The server has one core and each client another, so the machine should be
-// otherwise idle. Tables go to standard output. A missed target is a result, and
-// exits with 0; a figure that could not be measured exits with 1.
+// That server has one core and each client another, and an engine has them all,
+// so the machine should be otherwise idle. Tables go to standard output. A missed
+// target is a result, and exits with 0; a figure that could not be measured exits with 1.
 //
 // The peers are installed on first use, and take about 16 GB: GuideLLM and vLLM
 // each depend on PyTorch.

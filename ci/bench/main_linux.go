@@ -14,7 +14,7 @@ import (
 	"syscall"
 )
 
-var errUsage = errors.New("usage: bench client [NAME...] | peers [-keep DIR] [NAME...] | server [FLAGS]")
+var errUsage = errors.New("usage: bench client [NAME...] | peers [-keep DIR] [NAME...] | engine [FLAGS] | server [FLAGS]")
 
 func main() {
 	log.SetFlags(0)
@@ -36,6 +36,8 @@ func run(ctx context.Context, args []string, out io.Writer) error {
 		return benchClient(ctx, args[1:], out)
 	case "peers":
 		return benchPeers(ctx, args[1:], out)
+	case "engine":
+		return benchEngine(ctx, args[1:], out)
 	case "server":
 		return serve(ctx, args[1:], os.Stdin, out)
 	}

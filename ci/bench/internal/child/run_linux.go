@@ -138,3 +138,6 @@ func memory(pid int, file, name string) int64 {
 	kB, _ := strconv.ParseInt(strings.TrimSuffix(procField(fmt.Sprintf("/proc/%d/%s", pid, file), name), " kB"), 10, 64)
 	return kB << 10
 }
+
+// PeakRSS returns the most memory that a running process has had, in bytes.
+func PeakRSS(pid int) int64 { return memory(pid, "status", "VmHWM") }
