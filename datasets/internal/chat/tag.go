@@ -18,7 +18,7 @@ var (
 	stringAtStart = regexp.MustCompile(`^(?:` + quoted + `)`)
 	keyword       = regexp.MustCompile(`^\w*`)
 	// These match strings too, so that what is inside one is passed over.
-	toJSONOrBrace = regexp.MustCompile(quoted + `|\|\s*tojson\b|\}`)
+	filterOrBrace = regexp.MustCompile(quoted + `|\|\s*(?:tojson|string)\b|\}`)
 	variables     = regexp.MustCompile(quoted + `|[.|]?\w+`)
 	filteredPairs = regexp.MustCompile(`(?s)^(for\s+(\w+)\s*,\s*(\w+)\s+in\s(?:` + quoted + `|[^"'])+?\sif\s)(.*)$`)
 )
@@ -57,11 +57,13 @@ func cutTag(source string) (t tag, rest string, ok bool) {
 
 // rewrite returns the tag as the library is to see it.
 func (t tag) rewrite() string {
-	inside := toJSONOrBrace.ReplaceAllStringFunc(t.inside, func(match string) string {
-		switch match[0] {
-		case '|':
+	inside := filterOrBrace.ReplaceAllStringFunc(t.inside, func(match string) string {
+		switch {
+		case strings.HasSuffix(match, "tojson"):
 			return "| _tojson"
-		case '}':
+		case strings.HasSuffix(match, "string"):
+			return "| _spell | string"
+		case match == "}":
 			return "} " // it takes any two in a row for the end of the tag
 		}
 		return match
@@ -70,7 +72,7 @@ func (t tag) rewrite() string {
 	case '#':
 		return ""
 	case '{':
-		return "{{ " + inside + " }}"
+		return "{{ (" + inside + ") | _spell }}"
 	}
 	statement := "{% " + unpackInFilter(inside) + " %}"
 	switch keyword.FindString(inside) {

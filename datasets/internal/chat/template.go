@@ -11,7 +11,7 @@ import (
 )
 
 // A template is compiled from a rewritten source, because the library differs from
-// Jinja2 in white space control, tojson and filtered loops, and has no bound on
+// Jinja2 in white space control, printing and loops, and has no bound on
 // recursion. The text between tags is trimmed here, and reaches it as values.
 type template struct {
 	compiled *jinja.Template
@@ -27,7 +27,7 @@ func compile(source string) (_ *template, err error) {
 	defer catch(&err)
 	t := new(template)
 	source = strings.TrimSuffix(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(source), "\n")
-	var out strings.Builder
+	var out rewriting
 	at, next := 0, opener
 	line, counted, written := 1, 0, 1
 	for {
@@ -44,7 +44,9 @@ func compile(source string) (_ *template, err error) {
 		t.writeText(&out, trimBefore(source[at:start], tag.before, tag.kind != '{', at == 0 || source[at-1] == '\n'))
 		// A comment brings the tag to its own line, for the library's errors.
 		rewritten := "{#" + strings.Repeat("\n", max(0, line-written)) + "#}" + tag.rewrite()
-		out.WriteString(rewritten)
+		if out.add(rewritten); tag.kind == '%' {
+			out.note(tag.inside)
+		}
 		written += strings.Count(rewritten, "\n")
 
 		if next = opener; tag.kind == '%' && tag.inside == "raw" {
@@ -74,9 +76,9 @@ func trimBefore(text, sign string, block, opensLine bool) string {
 	return text
 }
 
-func (t *template) writeText(out *strings.Builder, text string) {
+func (t *template) writeText(out *rewriting, text string) {
 	if text != "" {
-		fmt.Fprintf(out, "{{ _texts[%d] }}", len(t.texts))
+		out.add(fmt.Sprintf("{{ _texts[%d] }}", len(t.texts)))
 		t.texts = append(t.texts, jinja.NewString(text))
 	}
 }
@@ -87,6 +89,7 @@ func (t *template) render(values map[string]jinja.Value) (_ string, err error) {
 	var depth int64
 	values["_texts"] = jinja.NewList(t.texts)
 	values["_tojson"] = jinja.NewCallable("tojson", toJSON)
+	values["_spell"] = jinja.NewCallable("spell", spell)
 	values["range"] = jinja.NewCallable("range", boundedRange)
 	values["_nest"] = jinja.NewCallable("nest", func(args []jinja.Value, _ map[string]jinja.Value) (jinja.Value, error) {
 		if depth += args[0].AsInt(); depth > maxDepth {
@@ -95,6 +98,17 @@ func (t *template) render(values map[string]jinja.Value) (_ string, err error) {
 		return jinja.NewString(""), nil
 	})
 	return t.compiled.RenderValues(values)
+}
+
+// spell writes None and fractions as Python does, and passes other values on.
+func spell(args []jinja.Value, _ map[string]jinja.Value) (jinja.Value, error) {
+	switch v := args[0]; {
+	case v.IsNone():
+		return jinja.NewString("None"), nil
+	case v.IsFloat():
+		return jinja.NewString(pythonFloat(v.AsFloat())), nil
+	}
+	return args[0], nil
 }
 
 // boundedRange has the limit of Jinja2's sandbox.

@@ -49,10 +49,12 @@ func (r *repo) ask(ctx context.Context, file string) (f remoteFile, err error) {
 	err = retry(ctx, func() (bool, error) {
 		ctx, cancel := context.WithTimeout(ctx, r.askTimeout)
 		defer cancel()
-		if response, err = r.request(ctx, http.MethodHead, file, 0); err != nil {
+		answer, err := r.request(ctx, http.MethodHead, file, 0)
+		if err != nil {
 			return false, err
 		}
-		response.Body.Close()
+		answer.Body.Close()
+		response = answer
 		return false, refusal(response)
 	})
 	if response == nil {
