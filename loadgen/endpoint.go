@@ -16,6 +16,7 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
+	"github.com/tmbench/tmbench/datasets"
 	"github.com/tmbench/tmbench/loadgen/internal/secret"
 	"github.com/tmbench/tmbench/loadgen/internal/wire"
 	"github.com/tmbench/tmbench/metrics"
@@ -38,6 +39,8 @@ type Endpoint struct {
 	Models []string
 	// API is "chat" or "completions". The default is the URL's route, or chat.
 	API string
+	// Tokenizer, if not nil, counts the prompts and replies that come with no usage.
+	Tokenizer *datasets.Tokenizer
 
 	APIKey string
 	// Headers have the form "Name: value".

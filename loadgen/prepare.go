@@ -12,7 +12,7 @@ import (
 // scannedTurns is how far into a plan its longest prompt is looked for.
 const scannedTurns = 20_000
 
-var errNoUsage = errors.New("the reply has no usage")
+var errNoUsage = errors.New("the reply has no usage; --tokenizer counts in its place")
 
 // Prepare fits job to the server, with a few unmeasured requests. It calibrates
 // prompt lengths to the server's count, finds out how it takes tools, and checks
@@ -60,6 +60,9 @@ func (c *Client) calibrate(ctx context.Context, job *Job, s workloads.Settings) 
 			return 0, err
 		}
 		u := x.reply.Usage()
+		if u == nil && c.endpoint.Tokenizer != nil {
+			return c.countPrompt(turn)
+		}
 		if u == nil {
 			return 0, errNoUsage
 		}
@@ -80,7 +83,9 @@ func (c *Client) calibrate(ctx context.Context, job *Job, s workloads.Settings) 
 	job.Calibration = calibration
 	// Some servers leave the cached count out on a miss. A sure hit tells that
 	// from a server that never gives one.
-	if !c.facts.ReportsCached {
+	if most == 0 {
+		job.warn("tokenizer_counts", "the server gives no usage, so prompt lengths and token counts are those of --tokenizer")
+	} else if !c.facts.ReportsCached {
 		_, err = c.probe(ctx, c.targets[0], c.dialect, c.endpoint.Models[0], longest)
 	}
 	return err

@@ -217,5 +217,6 @@ func (p *phase) run(ctx context.Context, start time.Time, keep func(*metrics.Rec
 	p.sender.ctx, p.sender.start, p.sender.record, p.sender.giveUp = inFlight, start, record, stopWith
 	p.scheduler.start, p.scheduler.drop = start, record
 	p.scheduler.run(stop, p.sender.seed)
+	p.sender.counting.Wait()
 	return context.Cause(stop)
 }

@@ -30,6 +30,7 @@ type sender struct {
 	start       time.Time
 	record      func(*metrics.Record)
 	giveUp      func(error)
+	counting    sync.WaitGroup // prompts whose records are still to come
 
 	mu          sync.Mutex
 	unreachable time.Time // since when no connection has opened; zero if one has
@@ -106,6 +107,7 @@ func (s *sender) send(r request, events chan<- event) {
 
 	record := s.recordOf(r, x)
 	record.URL = url
+	sent := r.next
 	next := event{at: ended, session: r.session, over: record.Last}
 	if !record.Last {
 		r.next = r.script.Next(replyOf(x, record))
@@ -114,8 +116,7 @@ func (s *sender) send(r request, events chan<- event) {
 			s.encode(r.session)
 		}
 	}
-	s.record(record)
-	events <- next
+	s.finish(r.session, sent, record, func() { events <- next })
 }
 
 // noteReach gives up on a run whose server is gone.
@@ -156,7 +157,7 @@ func (s *sender) recordOf(r request, x *exchange) *metrics.Record {
 		record.Outcome = metrics.Cancelled
 	default:
 		s.addTimes(record, x)
-		addCounts(record, x, r.next)
+		s.addCounts(record, x, r.next)
 	}
 	record.Last = record.Outcome != metrics.OK || r.turn+1 >= r.turns
 	return record
@@ -180,10 +181,10 @@ func (s *sender) addTimes(r *metrics.Record, x *exchange) {
 	}
 }
 
-func addCounts(r *metrics.Record, x *exchange, turn workloads.Turn) {
+func (s *sender) addCounts(r *metrics.Record, x *exchange, turn workloads.Turn) {
 	u := x.reply.Usage()
 	if u == nil {
-		r.Input, r.Output, r.ClientCount = turn.Tokens(), x.reply.Estimate(), true
+		r.Input, r.Output, r.ClientCount = turn.Tokens(), s.countReply(x), true
 		return
 	}
 	r.Input, r.Output, r.Cached = u.Input, u.Output, u.Cached

@@ -24,6 +24,8 @@ type session struct {
 	turn, turns int
 	next        workloads.Turn
 	body        []byte // of next, if it has been encoded
+	// recorded, if not nil, is closed once the last turn's record is stored.
+	recorded chan struct{}
 }
 
 // A supply makes a workload's sessions in order, ahead of the schedule, with

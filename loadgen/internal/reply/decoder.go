@@ -170,11 +170,14 @@ func (d *Decoder) Reasoned() bool { return d.reasoningBytes > 0 }
 // Estimate is the client's count of the output tokens. A chunk has at least one
 // token, and so has a word. A usage that lacks only the prompt's count still holds.
 func (d *Decoder) Estimate() int {
-	if d.usage.output > 0 {
+	if d.Counted() {
 		return d.usage.output
 	}
 	return max(d.chunks, len(strings.Fields(d.Text())))
 }
+
+// Counted reports whether the server gave the output tokens, if nothing else.
+func (d *Decoder) Counted() bool { return d.usage.output > 0 }
 
 // Progress is a cheap guess at the tokens so far, from chunks and spaces.
 func (d *Decoder) Progress() int { return max(d.chunks, d.spaces) }

@@ -11,8 +11,7 @@ import (
 // answers are for flags of other benchmarkers that have no exact match here.
 var answers = map[string]string{
 	"goodput":                 "use --slo, once for each limit, as in --slo 'ttft<=500ms'",
-	"tokenizer":               "none is needed, since prompt lengths are calibrated against the server's own count",
-	"trust-remote-code":       "tmbench loads no code or tokenizer",
+	"trust-remote-code":       "tmbench runs no code from a model; --tokenizer reads only its tokenizer.json and chat template",
 	"backend":                 "use --api chat or --api completions; any OpenAI-compatible server works",
 	"endpoint-type":           "use --api chat or --api completions",
 	"endpoint":                "put the whole route in --url",

@@ -29,6 +29,7 @@ type Flags struct {
 	shape         workloads.Settings // only the fields whose flags were given count
 	config        string
 	preset        string
+	tokenizer     string
 	metricsListen string
 	habits        habits
 }
@@ -61,6 +62,7 @@ func (f *Flags) registerEndpoint(set *pflag.FlagSet) {
 	set.StringVar(&f.EngineArgs, "engine-args", "", "`FLAGS` of serve for the bundled engine")
 	set.StringArrayVar(&e.Models, "model", nil, "`NAME` of the model; several share out the sessions (default: the server's first)")
 	set.Var(config.Choice(&e.API, "chat", "completions"), "api", "chat or completions (default: the URL's route, or chat)")
+	set.StringVar(&f.tokenizer, "tokenizer", "", "`FOLDER|HUB_ID` of the model, to count tokens where the server gives no usage")
 	set.StringVar(&e.APIKey, "api-key", "", "the API `KEY` (default: OPENAI_API_KEY)")
 	set.StringArrayVar(&e.Headers, "header", nil, "add the header `'Name: value'`; may be repeated")
 	set.StringVar(&e.ExtraBody, "extra-body", "", "`JSON` object of fields to add to each request; null removes one")

@@ -1,6 +1,7 @@
 package run
 
 import (
+	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -11,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/tmbench/tmbench/cmd/tmbench/internal/config"
+	"github.com/tmbench/tmbench/datasets"
 	"github.com/tmbench/tmbench/loadgen"
 	"github.com/tmbench/tmbench/metrics"
 	"github.com/tmbench/tmbench/workloads"
@@ -56,7 +58,27 @@ func (f *Flags) Resolve(stderr io.Writer) ([]loadgen.Job, error) {
 			return nil, fmt.Errorf("--out: %w", err)
 		}
 	}
-	return f.jobs(stderr)
+	jobs, err := f.jobs(stderr)
+	if err != nil {
+		return nil, err
+	}
+	return jobs, f.loadTokenizer(stderr)
+}
+
+// loadTokenizer comes last, since it may download. Signals are not caught yet, so
+// an interrupt ends that at once.
+func (f *Flags) loadTokenizer(stderr io.Writer) error {
+	if !f.set.Changed("tokenizer") {
+		return nil
+	}
+	dir, err := datasets.ModelFolder(context.Background(), f.tokenizer, false, stderr)
+	if err == nil {
+		f.Endpoint.Tokenizer, err = datasets.LoadTokenizer(dir)
+	}
+	if err != nil {
+		return fmt.Errorf("--tokenizer: %w", err)
+	}
+	return nil
 }
 
 // nextURL finds where a comma list goes on; a query may hold commas of its own.
