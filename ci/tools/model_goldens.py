@@ -49,7 +49,11 @@ TINY: dict[str, tuple[str, str, dict[str, Any]]] = {
         "float16",
         {"tie_word_embeddings": True, "use_sliding_window": True, "sliding_window": 9, "max_window_layers": 1},
     ),
-    "qwen3-yarn-sharded": ("qwen3", "bfloat16", {"head_dim": 32, "rope_scaling": {"rope_type": "yarn", **STRETCH}}),
+    "qwen3-yarn-sharded": (
+        "qwen3",
+        "bfloat16",
+        {"head_dim": 32, "rope_theta": 1000.0, "rope_scaling": {"rope_type": "yarn", **STRETCH}},
+    ),
 }
 QUESTIONS = (
     "What is the capital of France?",
