@@ -53,6 +53,23 @@ def check_completions(client: openai.OpenAI, model: str) -> None:
         assert set(pool.map(streamed, range(4))) == {text}
 
 
+def check_tool_call(client: openai.OpenAI, model: str) -> None:
+    # This model was not trained to call tools, but it repeats a call that it is shown.
+    call = '{"name": "f", "parameters": {"a": 1}}'
+    messages: list[Any] = [{"role": "user", "content": f"Reply with exactly this and nothing else: {call}"}]
+    request = {"model": model, "messages": messages, "tools": [{"type": "function", "function": {"name": "f"}}]}
+    whole = client.chat.completions.create(**request, max_tokens=40)
+    with client.chat.completions.stream(**request, max_tokens=40) as stream:
+        streamed = stream.until_done().current_completion_snapshot
+    for choice in (whole.choices[0], streamed.choices[0]):
+        calls = [(c.function.name, c.function.arguments) for c in choice.message.tool_calls]
+        assert calls == [("f", '{"a": 1}')] and choice.finish_reason == "tool_calls", choice
+
+    reply = whole.choices[0].message
+    messages += [reply, {"role": "tool", "tool_call_id": reply.tool_calls[0].id, "content": "2"}]
+    assert client.chat.completions.create(**request, max_tokens=1).usage.prompt_tokens > whole.usage.prompt_tokens
+
+
 def check_errors(client: openai.OpenAI, model: str) -> None:
     for who, change, error, code in [
         (client.with_options(api_key="wrong"), {}, openai.AuthenticationError, "invalid_api_key"),
@@ -72,6 +89,7 @@ def main() -> None:
     model = client.models.list().data[0].id
     check_replies(client)
     check_completions(client, model)
+    check_tool_call(client, model)
     check_errors(client, model)
 
 
