@@ -9,7 +9,7 @@ import (
 )
 
 // incidental settings say where a run went or how often, not what it sent or when.
-var incidental = []string{"url", "model", "salt", "engine_args", "extra_body", "session_header", "spread", "timeout", "trials"}
+var incidental = []string{"url", "model", "salt", "engine_args", "extra_body", "session_header", "spread", "timeout", "tokenizer", "trials"}
 
 // Differences lists what keeps two runs from being comparable, which is any
 // setting of the workload or the load: "--concurrency 4 against 8".

@@ -4,7 +4,6 @@ package bundled
 
 import (
 	"bufio"
-	"bytes"
 	"context"
 	"io"
 	"os"
@@ -28,16 +27,17 @@ type Engine struct {
 	// lifeline is the child's standard input. The system closes it however this
 	// process dies, and the child then exits.
 	lifeline io.Closer
-	stderr   bytes.Buffer
+	stderr   transcript
 }
 
-// Start runs "serve" with the flags in args, and returns once it is ready.
-func Start(ctx context.Context, args string) (*Engine, error) {
+// Start runs "serve" with the flags in args, and returns once it is ready. What it
+// says of a download goes to progress.
+func Start(ctx context.Context, args string, progress io.Writer) (*Engine, error) {
 	words, err := shellquote.Split(args)
 	if err != nil {
 		return nil, exit.Errorf(exit.Usage, "--engine-args: %w", err)
 	}
-	e := new(Engine)
+	e := &Engine{stderr: transcript{progress: progress}}
 	stdout, err := e.start(words)
 	if err != nil {
 		return nil, exit.Errorf(exit.Unmeasured, "cannot start the bundled engine: %w", err)
@@ -88,7 +88,7 @@ func (e *Engine) Stop() string {
 	if e.cmd.Wait() == nil {
 		return ""
 	}
-	for line := range strings.Lines(e.stderr.String()) {
+	for line := range strings.Lines(string(e.stderr.text)) {
 		if said, ok := strings.CutPrefix(line, "tmbench: "); ok || strings.HasPrefix(line, "panic: ") || strings.HasPrefix(line, "fatal error: ") {
 			return strings.TrimSpace(said)
 		}

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 
 	"github.com/tmbench/tmbench/cmd/tmbench/internal/bundled"
 	"github.com/tmbench/tmbench/cmd/tmbench/internal/exit"
@@ -33,7 +34,7 @@ func Open(ctx context.Context, e loadgen.Endpoint, engineArgs string, jobs []loa
 		}
 	}()
 	if len(e.URLs) == 0 {
-		if b.engine, err = bundled.Start(ctx, engineArgs); err != nil {
+		if b.engine, err = bundled.Start(ctx, engineArgs, display.stderr); err != nil {
 			return nil, err
 		}
 		e.URLs, b.settings = []string{b.engine.URL}, metrics.Settings{"url": "bundled"}
@@ -70,7 +71,10 @@ func coded(ctx context.Context, err error) error {
 // Run measures job into dir, and shows its progress as name. Like
 // loadgen.Client.Run, it may return a summary beside an error.
 func (b *Bench) Run(ctx context.Context, job loadgen.Job, name, dir string) (*metrics.Summary, error) {
-	job.Settings = b.settings
+	settings := metrics.Settings{}
+	maps.Copy(settings, job.Settings)
+	maps.Copy(settings, b.settings)
+	job.Settings = settings
 	defer b.display.stop()
 	defer b.display.whenStopping(ctx)()
 	summary, err := b.client.Run(ctx, job, dir, func(p loadgen.Phase) { b.display.show(name, p) })

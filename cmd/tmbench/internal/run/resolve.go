@@ -62,6 +62,11 @@ func (f *Flags) Resolve(stderr io.Writer) ([]loadgen.Job, error) {
 	if err != nil {
 		return nil, err
 	}
+	for i := range jobs {
+		if f.tokenizer != "" {
+			jobs[i].Settings = metrics.Settings{"tokenizer": f.tokenizer}
+		}
+	}
 	return jobs, f.loadTokenizer(stderr)
 }
 
