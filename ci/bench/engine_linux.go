@@ -185,10 +185,11 @@ func (m *match) oneStream(ctx context.Context) error {
 	return nil
 }
 
-// chat has half the workload's usual turns and reply length, so that llama-server ends in minutes.
+// chat is smaller than the workload's defaults, on which one trial of llama-server
+// takes over three minutes on two cores.
 func (m *match) chat(ctx context.Context) error {
 	load := fmt.Sprintf("--workload chat --concurrency %d --sessions %[1]d --turns 2 --requests %d --prefix-tokens %d --input-tokens %d --output-tokens %d",
-		chatSessions, 2*chatSessions, 1200/m.shrink, 64/m.shrink, max(2, 24/m.shrink))
+		chatSessions, 2*chatSessions, 600/m.shrink, 32/m.shrink, max(2, 16/m.shrink))
 	var runs pair[[]*metrics.Summary]
 	err := m.withBoth(ctx, chatSessions, func(servers pair[*contender]) error {
 		for range m.trials {
