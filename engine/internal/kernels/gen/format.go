@@ -11,7 +11,7 @@ const (
 	lineBytes  = 64
 	// ahead is how far past its loads a kernel prefetches. The processor's own
 	// prefetcher stops at every 4 KiB, and then one core cannot keep memory busy.
-	ahead = 4096
+	ahead = 2048
 )
 
 // format mirrors kernels.Format.
@@ -48,6 +48,6 @@ func (s isa) widener(f format) func(from Mem) [2]reg.VecVirtual {
 
 func prefetch(base reg.Register, bytes int) {
 	for line := 0; line < bytes; line += lineBytes {
-		PREFETCHT1(Mem{Base: base, Disp: ahead + line})
+		PREFETCHT0(Mem{Base: base, Disp: ahead + line})
 	}
 }
