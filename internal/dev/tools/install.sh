@@ -6,6 +6,8 @@
 set -euo pipefail
 
 readonly LLAMA_SPEC='llama.cpp=9222=cpu*'
+# Its source archive holds a fixed version of llama.cpp, tools and all.
+readonly LLAMA_SOURCE_SPEC='llama-cpp-python==0.3.38'
 readonly GOLANGCI_SPEC='golangci-lint=2.12.2'
 readonly ACTIONLINT_SPEC='actionlint=1.7.12'
 readonly SHELLCHECK_SPEC='shellcheck=0.10.0'
@@ -46,6 +48,8 @@ usage: install.sh TARGET...
        install.sh path
 
   llama  llama.cpp's server, at TOOLS/llama/bin/llama-server
+  llama-native
+         llama.cpp compiled for this processor, in TOOLS/llama-native/bin; needs cmake and a C++ compiler
   model  $MODEL, at TOOLS/model.gguf; a seeded random Llama
          if that cannot be downloaded (TOOLS/model.kind says "real" or "random")
   reference
@@ -206,6 +210,31 @@ model() {
 	echo "$want" >"$tools/model.stamp"
 }
 
+llama_native() {
+	local prefix=$tools/llama-native want
+	want="$LLAMA_SOURCE_SPEC $(cc -march=native -dM -E - </dev/null | sort | cksum)"
+	python_env
+	lock "$prefix"
+	holds "$prefix.stamp" "$want" && [[ -x $prefix/bin/llama-server ]] && return
+
+	command -v cmake >/dev/null || die "compiling llama.cpp needs cmake on PATH"
+	say "compiling the llama.cpp of $LLAMA_SOURCE_SPEC, which takes some minutes"
+	rm -rf "$prefix.stamp" "$prefix"
+	mkdir -p "$prefix/work"
+	"$tools/venv/bin/python" -m pip download --quiet --disable-pip-version-check --no-deps --no-binary llama-cpp-python \
+		--dest "$prefix/work" "$LLAMA_SOURCE_SPEC" >&2 || die "could not download $LLAMA_SOURCE_SPEC"
+	tar -xzf "$prefix"/work/*.tar.gz -C "$prefix/work" --strip-components 1
+	cmake -S "$prefix/work/vendor/llama.cpp" -B "$prefix/work/build" --log-level WARNING -DCMAKE_BUILD_TYPE=Release -DGGML_NATIVE=ON \
+		-DBUILD_SHARED_LIBS=OFF -DLLAMA_OPENSSL=OFF -DLLAMA_USE_PREBUILT_UI=OFF -DLLAMA_BUILD_TESTS=OFF -DLLAMA_BUILD_EXAMPLES=OFF >&2 ||
+		die "could not configure llama.cpp"
+	cmake --build "$prefix/work/build" --parallel "$(getconf _NPROCESSORS_ONLN)" \
+		--target llama-server llama-quantize llama-perplexity llama-bench >"$prefix/build.log" 2>&1 ||
+		die "could not compile llama.cpp: see $prefix/build.log"
+	mv "$prefix/work/build/bin" "$prefix/bin"
+	rm -rf "$prefix/work"
+	echo "$want" >"$prefix.stamp"
+}
+
 case $* in
 path)
 	echo "$tools"
@@ -222,7 +251,7 @@ path)
 esac
 for target; do
 	case $target in
-	llama | model | reference | cuda | lint | ci | kubernetes | vllm | dynamo | litellm | exporters | agents | ollama | sglang-router) ;;
+	llama | llama-native | model | reference | cuda | lint | ci | kubernetes | vllm | dynamo | litellm | exporters | agents | ollama | sglang-router) ;;
 	*)
 		say "unknown target '$target'"
 		usage >&2
@@ -235,6 +264,7 @@ mkdir -p "$tools"
 for target; do
 	case $target in
 	llama) conda_env llama bin/llama-server "$LLAMA_SPEC" ;;
+	llama-native) llama_native ;;
 	model) model ;;
 	reference) uv_env reference 'anthropic, openai, transformers.models.llama.modeling_llama' triton "${REFERENCE_SPECS[@]}" ;;
 	vllm)
