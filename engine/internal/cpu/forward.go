@@ -42,7 +42,7 @@ func (b *Backend) forward(batch []backend.Segment) {
 		b.multiply(b.attended, product{&b.delta, &l.Output})
 
 		b.addAndNorm(l.MLPNorm)
-		b.gate(l)
+		b.gate(b.normed, &l.MLP)
 		b.multiply(b.gated, product{&b.delta, &l.Down})
 	}
 	b.addAndNorm(b.model.FinalNorm)

@@ -50,13 +50,13 @@ func (b *Backend) multiply(in kernels.Rows, products ...product) {
 }
 
 // gate sets b.gated to silu(gate) * up, each piece while it is still in cache.
-func (b *Backend) gate(l *model.Layer) {
+func (b *Backend) gate(in kernels.Rows, l *model.MLP) {
 	gate, up := product{&b.gated, &l.Gate}, product{&b.up, &l.Up}
-	gate.resize(b.normed.Count)
-	up.resize(b.normed.Count)
-	b.share(b.normed.Count, gate.tiles(), len(l.Gate.Words)+len(l.Up.Words), func(s *scratch, rows, tiles interval) {
-		b.dot(s, gate, b.normed, rows, tiles)
-		b.dot(s, up, b.normed, rows, tiles)
+	gate.resize(in.Count)
+	up.resize(in.Count)
+	b.share(in.Count, gate.tiles(), len(l.Gate.Words)+len(l.Up.Words), func(s *scratch, rows, tiles interval) {
+		b.dot(s, gate, in, rows, tiles)
+		b.dot(s, up, in, rows, tiles)
 		const tileWidth = tilePanels * kernels.PanelWidth
 		first, end := tiles.first*tileWidth, min(tiles.end*tileWidth, b.gated.Stride)
 		for r := rows.first; r < rows.end; r++ {

@@ -31,12 +31,15 @@ type Config struct {
 	QKVBias, OutputBias, MLPBias bool
 }
 
+// MLP is a gated feed-forward network: Down of silu(Gate) * Up.
+type MLP struct{ Gate, Up, Down Matrix }
+
 // Layer is one decoder layer.
 type Layer struct {
 	AttentionNorm, MLPNorm    []float32
 	QueryNorm, KeyNorm        []float32 // nil without Config.QKNorm
 	Query, Key, Value, Output Matrix
-	Gate, Up, Down            Matrix
+	MLP
 }
 
 // Model is a shape with its weights, which never change.
