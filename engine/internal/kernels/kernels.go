@@ -1,4 +1,4 @@
-// Package kernels holds the arithmetic of the CPU back end: AVX-512 and AVX2
+// Package kernels holds the arithmetic of the CPU back end: AVX-512, AVX2 and NEON
 // assembly, and portable Go for every other processor.
 //
 // Vectors run across outputs, never along a sum, so each output of Dot and Mix
@@ -11,6 +11,7 @@ package kernels
 import "github.com/tmbench/tmbench/engine/internal/kvformat"
 
 //go:generate go run -C ../../cmd/genkernels . -out ../../internal/kernels/simd_amd64.s -stubs ../../internal/kernels/simd_amd64.go -pkg kernels
+//go:generate go run ../../cmd/genneon
 
 const (
 	// PanelWidth is the number of columns in a Panel.
