@@ -52,7 +52,7 @@ func load(ctx context.Context, s Settings, progress io.Writer, admit func(model.
 	if s.Context > weights.Context && !served.Random {
 		return nil, served, fmt.Errorf("--context must be at most the model's %d, not %d", weights.Context, s.Context)
 	}
-	served.Context = weights.Context
+	served.Context, served.Vocabulary = weights.Context, weights.Vocab
 	return weights, served, nil
 }
 

@@ -35,7 +35,7 @@ func TestATokenizerCountsWhereTheServerDoesNot(t *testing.T) {
 			for i, c := range f.seen("measured") {
 				prompt := c.Prompt
 				if c.chat {
-					prompt = must(tokenizer.Chat(c.fields["messages"], c.Tools))
+					prompt = must(tokenizer.Chat(c.fields["messages"], c.Tools, nil))
 				}
 				equal(t, "input tokens", records[i].Input, len(tokenizer.Encode(prompt, false)))
 				equal(t, "output tokens", records[i].Output, len(tokenizer.Encode(" w0 w1 w2", false)))

@@ -50,7 +50,8 @@ func (t *Tokenizer) Bytes(id int) []byte { return t.bpe.Bytes(id) }
 func (t *Tokenizer) Size() int { return t.bpe.Size() }
 
 // Chat renders the messages and tools of an OpenAI request, up to where the reply
-// begins. tools may be nil. It fails if there is no template, or the template refuses.
-func (t *Tokenizer) Chat(messages, tools json.RawMessage) (string, error) {
-	return t.chat.Render(messages, tools)
+// begins. kwargs is the request's chat_template_kwargs; it and tools may be nil.
+// Chat fails if there is no template, or the template refuses.
+func (t *Tokenizer) Chat(messages, tools, kwargs json.RawMessage) (string, error) {
+	return t.chat.Render(messages, tools, kwargs)
 }

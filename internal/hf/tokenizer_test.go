@@ -44,7 +44,7 @@ func decode(tokenizer *Tokenizer, ids []int) string {
 func TestAgainstThePythonPackages(t *testing.T) {
 	var cases struct {
 		Texts []string
-		Chats []struct{ Messages, Tools json.RawMessage }
+		Chats []struct{ Messages, Tools, Kwargs json.RawMessage }
 	}
 	readJSON(t, &cases, "testdata", "cases.json")
 	for _, kind := range kinds {
@@ -81,7 +81,7 @@ func TestAgainstThePythonPackages(t *testing.T) {
 			}
 			for i, chat := range cases.Chats {
 				all.Go(func() {
-					got, err := tokenizer.Chat(chat.Messages, chat.Tools)
+					got, err := tokenizer.Chat(chat.Messages, chat.Tools, chat.Kwargs)
 					if want := want.Prompts[i]; want == nil && err == nil {
 						t.Errorf("chat %d: got %q, want a refusal", i, got)
 					} else if want != nil && (err != nil || got != *want) {
@@ -158,11 +158,39 @@ func TestChatsThatAreRefused(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		_, err = tokenizer.Chat([]byte(test.messages), []byte(test.tools))
+		_, err = tokenizer.Chat([]byte(test.messages), []byte(test.tools), nil)
 		failsWith(t, err, test.want)
 	}
-	_, err := load(t, "pattern").Chat([]byte(hello), nil)
+	_, err := load(t, "pattern").Chat([]byte(hello), nil, nil)
 	failsWith(t, err, "no chat template")
+}
+
+// The cases that transformers takes are in cases.json. These are where vLLM has rules of its own.
+func TestKwargsAsVLLMMergesThem(t *testing.T) {
+	const template = `{{ effort | default("unset") }} {{ add_generation_prompt }} {{ (tools or []) | length }}`
+	tokenizer, err := LoadTokenizer(folderOf(t, "chat_template.jinja", template))
+	if err != nil {
+		t.Fatal(err)
+	}
+	for kwargs, want := range map[string]string{
+		`null`:                                     "unset True 1",
+		`{"effort": "low", "other": [1]}`:          "low True 1",
+		`{"effort": "auto", "tools": null}`:        "unset True 1",
+		`{"add_generation_prompt": false}`:         "unset True 1",
+		`{"tools": [{}, {}]}`:                      "unset True 2",
+		`{"default": 1, "length": 2, "_texts": 3}`: "unset True 1",
+		`{"messages": []}`:                         "chat_template_kwargs: messages would replace",
+		`{"chat_template": "x"}`:                   "chat_template_kwargs: chat_template would replace",
+		`[]`:                                       "chat_template_kwargs: not a JSON object",
+	} {
+		got, err := tokenizer.Chat([]byte(`[{"role": "user"}]`), []byte(`[{}]`), []byte(kwargs))
+		if err != nil {
+			got = err.Error()
+		}
+		if !strings.HasPrefix(got, want) {
+			t.Errorf("%s: got %q, want %q", kwargs, got, want)
+		}
+	}
 }
 
 func FuzzTextComesBack(f *testing.F) {
@@ -183,7 +211,7 @@ func FuzzChat(f *testing.F) {
 	f.Add(`[{"role":"assistant","content":null,"tool_calls":[{"function":{"name":"f","arguments":"{\"a\":1e999}"}},3]}]`, `[{"function":{"a":[1.5]}}]`)
 	f.Fuzz(func(t *testing.T, messages, tools string) {
 		for _, tokenizer := range tokenizers {
-			if _, err := tokenizer.Chat([]byte(messages), []byte(tools)); err == nil && !json.Valid([]byte(messages)) {
+			if _, err := tokenizer.Chat([]byte(messages), []byte(tools), nil); err == nil && !json.Valid([]byte(messages)) {
 				t.Errorf("%q was taken for messages", messages)
 			}
 		}

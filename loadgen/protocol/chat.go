@@ -41,11 +41,14 @@ func addTools(fields map[string]any, d Dialect, t workloads.Turn) {
 
 func (chat) countPrompt(tokenizer *hf.Tokenizer, d Dialect, t workloads.Turn) (int, error) {
 	// Going through the body counts what is sent, with the user's own fields.
-	var request struct{ Messages, Tools json.RawMessage }
+	var request struct {
+		Messages, Tools json.RawMessage
+		Kwargs          json.RawMessage `json:"chat_template_kwargs"`
+	}
 	if err := json.Unmarshal(d.Encode("", t), &request); err != nil {
 		return 0, err
 	}
-	prompt, err := tokenizer.Chat(request.Messages, request.Tools)
+	prompt, err := tokenizer.Chat(request.Messages, request.Tools, request.Kwargs)
 	if err != nil {
 		return 0, err
 	}

@@ -31,6 +31,7 @@ type Model struct {
 	Description string
 	Random      bool // the weights are, so a reply may never end by itself
 	Context     int  // the most tokens in a prompt and its reply
+	Vocabulary  int  // a prompt's ids must be below it, or be Spelled by the tokenizer; 0 takes any
 	Tokenizer   tokenizer.Codec
 	KV          KV
 	Scheduler   *scheduler.Scheduler
@@ -191,6 +192,9 @@ func (s *server) completion(w http.ResponseWriter, r *http.Request) *apiError {
 	prompt, failed := s.textPrompt(req)
 	if failed != nil {
 		return failed
+	}
+	if req.choice.Forced {
+		return invalid("tool_choice cannot force a call here; use /v1/chat/completions")
 	}
 	req.Tools = nil // this route has no place for a call
 	req.defaultMaxTokens = completionMaxTokens

@@ -39,9 +39,9 @@ func (parrot) Encode(text string, _ bool) (ids []int) {
 	return ids
 }
 
-func (parrot) Bytes(id int) []byte                       { return []byte{byte(id)} }
-func (parrot) Chat(_, _ json.RawMessage) (string, error) { return ">", nil }
-func (parrot) Close() error                              { return nil }
+func (parrot) Bytes(id int) []byte                          { return []byte{byte(id)} }
+func (parrot) Chat(_, _, _ json.RawMessage) (string, error) { return ">", nil }
+func (parrot) Close() error                                 { return nil }
 
 func (p parrot) Step(batch []backend.Segment) (next []backend.Token, _ error) {
 	time.Sleep(p.pace)
@@ -111,6 +111,10 @@ func ask(t *testing.T, client *openai.Client, req openai.ChatCompletionRequest) 
 			streamed.Text += c.Delta.Content
 			streamed.Reason += c.FinishReason
 			for _, call := range c.Delta.ToolCalls {
+				if last := len(streamed.Calls) - 1; call.Index != nil && *call.Index == last && call.ID+call.Function.Name == "" {
+					streamed.Calls[last].Arguments += call.Function.Arguments
+					continue
+				}
 				if call.Index == nil || *call.Index != len(streamed.Calls) || len(call.ID) != 9 {
 					t.Errorf("call %d is %+v", len(streamed.Calls), call)
 				}
@@ -220,6 +224,8 @@ func FuzzRequest(f *testing.F) {
 		`{"messages": [{"role": "user", "content": [{"type": "text"}]}], "tools": [{"function": {"name": "f"}}], "stream": true}`,
 		`{"messages": [{"role": "assistant", "tool_calls": [{"function": {"arguments": "{"}}]}, null], "max_tokens": 1e3}`,
 		`{"prompt": "a", "min_tokens": 9223372036854775807, "stop": 1}`, `null`, `{"n":`,
+		`{"prompt": [[1, 2e3, null]]}`, `{"prompt": [[], "a"]}`, `{"prompt": [18446744073709551615]}`, `{"prompt": []}`,
+		`{"messages": [{"role": "user"}], "tools": [{"function": {"name": "f"}}, {"function": {"name": "g"}}], "tool_choice": "required", "chat_template_kwargs": {}}`,
 	} {
 		f.Add(body)
 	}

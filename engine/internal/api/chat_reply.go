@@ -29,13 +29,16 @@ type choice struct {
 }
 
 type message struct {
-	Role      string            `json:"role,omitempty"`
-	Content   *string           `json:"content"` // null beside tool calls, if there is no text
-	ToolCalls []openai.ToolCall `json:"tool_calls,omitempty"`
+	Role      string  `json:"role,omitempty"`
+	Content   *string `json:"content"` // null beside tool calls, if there is no text
+	ToolCalls any     `json:"tool_calls,omitempty"`
 }
 
 func newMessage(role string, p part) *message {
-	m := &message{Role: role, ToolCalls: p.calls}
+	m := &message{Role: role}
+	if len(p.calls) > 0 {
+		m.ToolCalls = p.calls
+	}
 	if p.text != "" || len(p.calls) == 0 {
 		m.Content = &p.text
 	}
@@ -80,6 +83,7 @@ type chatReply struct {
 	dialect      dialect
 	envelope     completion
 	includeUsage bool
+	namedCall    bool // tool_choice names a function
 
 	out           *events
 	calls         int
@@ -88,14 +92,22 @@ type chatReply struct {
 
 func (s *server) newChatReply(req *request, d dialect) *chatReply {
 	return &chatReply{
-		dialect: d, includeUsage: req.StreamOptions.IncludeUsage,
+		dialect: d, includeUsage: req.StreamOptions.IncludeUsage, namedCall: req.choice.Name != "",
 		envelope: completion{ID: d.idPrefix + rand.Text(), Created: time.Now().Unix(), Model: s.Name},
 	}
 }
 
+// finishReason is stop for the call of a function that the request named, as at OpenAI and in vLLM.
+func (r *chatReply) finishReason(end ending) openai.FinishReason {
+	if r.namedCall && end.reason == openai.FinishReasonToolCalls {
+		return openai.FinishReasonStop
+	}
+	return end.reason
+}
+
 func (r *chatReply) whole(all part, end ending) any {
-	body, only := r.envelope, r.dialect.whole(all)
-	only.FinishReason = end.reason
+	body, only := r.envelope, r.dialect.whole(part{text: all.text, calls: all.everyCall()})
+	only.FinishReason = r.finishReason(end)
 	body.Object, body.Choices, body.Usage = r.dialect.object, []choice{only}, newUsage(end)
 	return body
 }
@@ -113,6 +125,10 @@ func (r *chatReply) open(out *events) {
 }
 
 func (r *chatReply) add(p part) {
+	if p.hasForced() {
+		r.addForced(p.forced)
+		return
+	}
 	for i := range p.calls {
 		p.calls[i].Index = new(r.calls)
 		r.calls++
@@ -124,9 +140,19 @@ func (r *chatReply) add(p part) {
 	}
 }
 
+// addForced sends the id and the name only with the first arguments, as clients join what repeats.
+func (r *chatReply) addForced(call openai.ToolCall) {
+	piece := object{"index": 0, "function": object{"arguments": call.Function.Arguments}}
+	if r.calls == 0 {
+		piece["id"], piece["type"], piece["function"] = call.ID, call.Type, call.Function
+		r.calls++
+	}
+	r.out.send("", r.encodeChunk(nil, choice{Delta: &message{ToolCalls: []object{piece}}}))
+}
+
 func (r *chatReply) close(end ending) {
 	last := r.dialect.chunk(part{})
-	last.FinishReason = end.reason
+	last.FinishReason = r.finishReason(end)
 	r.out.send("", r.encodeChunk(nil, last))
 	if r.includeUsage {
 		r.out.send("", r.encodeChunk(newUsage(end)))

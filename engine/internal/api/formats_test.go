@@ -101,18 +101,18 @@ func TestResponsesEnd(t *testing.T) {
 // recorder is a template that keeps the messages that it is given.
 type recorder struct {
 	parrot
-	messages *string
+	messages, kwargs *string
 }
 
-func (r recorder) Chat(messages, _ json.RawMessage) (string, error) {
-	*r.messages = string(messages)
+func (r recorder) Chat(messages, _, kwargs json.RawMessage) (string, error) {
+	*r.messages, *r.kwargs = string(messages), string(kwargs)
 	return ">", nil
 }
 
 func TestReasoningReachesTheTemplate(t *testing.T) {
 	var got string
 	_, s := parrot{}.serve(t)
-	handler := Handler(Model{Context: 99, Tokenizer: tokenizer.Pretrained(recorder{messages: &got}), Scheduler: s}, "")
+	handler := Handler(Model{Context: 99, Tokenizer: tokenizer.Pretrained(recorder{messages: &got, kwargs: new(string)}), Scheduler: s}, "")
 	const user = `{"role":"user","content":"Hi"}`
 	for path, body := range map[string]string{
 		MessagesPath: `{"max_tokens": 1, "messages": [` + user + `, {"role": "assistant", "content": [{"type": "redacted_thinking", "data": "x"},
@@ -128,6 +128,19 @@ func TestReasoningReachesTheTemplate(t *testing.T) {
 	}
 }
 
+func TestKwargsReachTheTemplateOnEveryRoute(t *testing.T) {
+	var got string
+	_, s := parrot{}.serve(t)
+	handler := Handler(Model{Context: 99, Tokenizer: tokenizer.Pretrained(recorder{messages: new(string), kwargs: &got}), Scheduler: s}, "")
+	for _, path := range []string{"/v1/chat/completions", "/tokenize", ResponsesPath, MessagesPath, MessagesPath + "/count_tokens"} {
+		want := `{"route": "` + path + `"}`
+		post(handler, path, `{"max_tokens": 1, "input": "Hi", "messages": [{"role": "user"}], "chat_template_kwargs": `+want+"}")
+		if got != want {
+			t.Errorf("the template got %s, want %s", got, want)
+		}
+	}
+}
+
 func TestRefusalsNameTheirCauseInEachAPIsForm(t *testing.T) {
 	handler, _ := parrot{}.serve(t)
 	const hi = `"messages": [{"role": "user", "content": "Hi"}]`
@@ -136,7 +149,9 @@ func TestRefusalsNameTheirCauseInEachAPIsForm(t *testing.T) {
 		{MessagesPath, hi + `, "model": "x"`, "not_found_error: the model"},
 		{MessagesPath, hi + `, "max_tokens": 9999`, "maximum context length"},
 		{MessagesPath, hi + `, "max_tokens": "1"`, ": max_tokens cannot be a JSON string"},
-		{MessagesPath, hi + `, "tool_choice": {"type": "any"}`, "value of tool_choice"},
+		{MessagesPath, hi + `, "tool_choice": {"type": "any"}`, "but tools has no function"},
+		{MessagesPath, hi + `, "tool_choice": {"type": "tool"}`, "value of tool_choice"},
+		{MessagesPath, hi + `, "tools": [{"name": "f"}], "tool_choice": {"type": "tool", "name": "g"}`, "which is not in tools"},
 		{MessagesPath, hi + `, "output_config": {"format": {}}`, "value of output_config.format"},
 		{MessagesPath, hi + `, "tools": [{"type": "web_search_20250305", "name": "web_search"}]`, "tools[0]"},
 		{MessagesPath, `"messages": [{"role": "user", "content": [{"type": "tool_result", "content": [{"type": "image"}]}]}]`, "messages[0]: the model reads only text"},
@@ -146,7 +161,10 @@ func TestRefusalsNameTheirCauseInEachAPIsForm(t *testing.T) {
 		{ResponsesPath, `"input": 1`, ": input cannot be a JSON number"},
 		{ResponsesPath, `"input": "a", "max_output_tokens": 0`, "max_output_tokens must"},
 		{ResponsesPath, `"input": "a", "text": {"format": {"type": "json_schema"}}`, "value of text.format"},
-		{ResponsesPath, `"input": "a", "tool_choice": "required"`, "value of tool_choice"},
+		{ResponsesPath, `"input": "a", "tool_choice": "required"`, "but tools has no function"},
+		{ResponsesPath, `"input": "a", "tool_choice": {"type": "web_search"}`, "value of tool_choice"},
+		{ResponsesPath, `"input": "a", "prompt": {"id": "p"}`, "value of prompt"},
+		{ResponsesPath, `"input": "a", "chat_template_kwargs": "x"`, "chat_template_kwargs must be an object"},
 		{ResponsesPath, `"input": [{"type": "item_reference"}]`, "input[0]: the type"},
 		{ResponsesPath, `"input": [{"role": "user", "content": [{"type": "input_image"}]}]`, "input[0]: the model reads only text"},
 	} {

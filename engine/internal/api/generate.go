@@ -24,10 +24,32 @@ type generation struct {
 	cancel   context.CancelFunc
 	text     output.Text
 	tools    output.Calls
+	forced   *forcedCall // in place of tools; nil unless tool_choice forces a call
 
 	calls int
 	Progress
 }
+
+// forcedCall is the one call that a reply must be.
+type forcedCall struct {
+	output.Forced
+	id string
+	// cutShort is set if the engine lowered the request's limit to end the call. To reach that
+	// limit is then the call's own end.
+	cutShort bool
+}
+
+// forceCall prepares to read a forced call, and may lower the job's limit.
+func (s *server) forceCall(req *request, job *scheduler.Request) *forcedCall {
+	call := &forcedCall{Forced: output.Forced{Name: s.forcedTool(req), Tools: req.toolNames(), Prose: s.Random}, id: newCallID()}
+	if length := max(randomCallTokens, job.MinTokens); s.Random && !req.IgnoreEOS && length < job.MaxTokens {
+		job.MaxTokens, call.cutShort = length, true
+	}
+	return call
+}
+
+// newCallID has nine letters and digits, the only ids that Mistral's template takes back.
+func newCallID() string { return rand.Text()[:9] }
 
 // generate runs a prompt. net/http cancels the request's context when the client
 // leaves or a write fails, and that ends the sequence.
@@ -38,6 +60,10 @@ func (s *server) generate(w http.ResponseWriter, r *http.Request, req *request, 
 	}
 	endTurn(r)
 	job.Session = sessionOf(cmp.Or(r.Header.Get("X-Session-Id"), req.PromptCacheKey), job.Tenant)
+	var forced *forcedCall
+	if req.choice.Forced {
+		forced = s.forceCall(req, &job)
+	}
 	ctx, cancel := context.WithCancel(r.Context())
 	defer cancel()
 	sequence, err := s.Scheduler.Submit(ctx, job)
@@ -46,7 +72,7 @@ func (s *server) generate(w http.ResponseWriter, r *http.Request, req *request, 
 	}
 	source := &generation{
 		server: s, request: req, prompt: len(prompt), sequence: sequence, cancel: cancel,
-		text: output.Text{Stops: req.Stop}, tools: output.Calls{Tools: req.toolNames()},
+		text: output.Text{Stops: req.Stop}, tools: output.Calls{Tools: req.toolNames()}, forced: forced,
 	}
 	if !req.Stream {
 		return writeWhole(w, source, f)
@@ -97,33 +123,46 @@ func (g *generation) read(emit func(part)) (ending, error) {
 	}
 
 	reason := openai.FinishReasonLength
-	if stopped || result.Stopped {
+	if stopped || result.Stopped || g.forced != nil && g.forced.cutShort {
 		reason = openai.FinishReasonStop
 	}
 	g.meters.finish(&g.Progress, g.prompt, result.Queued, reason)
-	if reason == openai.FinishReasonStop && g.calls > 0 {
+	// A forced call that a stop string has cut is not one to run.
+	if reason == openai.FinishReasonStop && (g.calls > 0 || g.forced != nil && g.text.Met == "") {
 		reason = openai.FinishReasonToolCalls
 	}
 	return ending{reason: reason, stop: g.text.Met, prompt: g.prompt, cached: result.Cached, output: g.tokens}, nil
 }
 
-func (g *generation) calledEnough() bool { return g.calls > 0 && isFalse(g.request.ParallelToolCalls) }
+// calledEnough reports whether a call has ended the reply. A request that sets the reply's length
+// gets that many tokens, even after a forced call.
+func (g *generation) calledEnough() bool {
+	if g.forced != nil {
+		return g.forced.Closed() && !g.request.IgnoreEOS && g.tokens >= g.request.MinTokens
+	}
+	return g.calls > 0 && isFalse(g.request.ParallelToolCalls)
+}
 
 // split sets the tool calls apart from the text.
 func (g *generation) split(text string, last bool) part {
+	if g.forced != nil {
+		arguments := g.forced.Add(text, last) // which may settle the name
+		return part{forced: newCall(g.forced.id, g.forced.Name, arguments)}
+	}
 	text, calls := g.tools.Add(text, last)
 	p := part{text: text}
 	for _, c := range calls {
 		if g.calledEnough() {
 			break
 		}
-		// Mistral's template takes back only ids of nine letters and digits.
-		call := openai.ToolCall{ID: rand.Text()[:9], Type: openai.ToolTypeFunction}
-		call.Function.Name, call.Function.Arguments = c.Name, c.Arguments
-		p.calls = append(p.calls, call)
+		p.calls = append(p.calls, newCall(newCallID(), c.Name, c.Arguments))
 		g.calls++
 	}
 	return p
+}
+
+func newCall(id, name, arguments string) openai.ToolCall {
+	return openai.ToolCall{ID: id, Type: openai.ToolTypeFunction, Function: openai.FunctionCall{Name: name, Arguments: arguments}}
 }
 
 // behind reports whether more tokens wait to be read.

@@ -24,6 +24,7 @@ type messagesRequest struct {
 	StopSequences stops                `json:"stop_sequences"`
 	Choice        struct {
 		Type       string `json:"type"`
+		Name       string `json:"name"`
 		NoParallel bool   `json:"disable_parallel_tool_use"`
 	} `json:"tool_choice"`
 	OutputFormat any `json:"output_format"`
@@ -57,9 +58,7 @@ func (m *messagesRequest) translate() *apiError {
 		return unsupportedField("output_config.format")
 	}
 	m.Stop, m.ParallelToolCalls, m.MaxCompletionTokens = m.StopSequences, new(!m.Choice.NoParallel), nil
-	if m.Choice.Type != "" {
-		m.ToolChoice = m.Choice.Type
-	}
+	m.ToolChoice = conversation.MessagesToolChoice(m.Choice.Type, m.Choice.Name)
 	var err error
 	m.Messages, err = conversation.FromMessages(m.System, m.Turns)
 	if err == nil {
@@ -98,6 +97,7 @@ type messagesReply struct {
 	out       *events
 	index     int    // of the open block, or the next
 	textDelta []byte // what comes before a delta's text; nil unless a block of text is open
+	inCall    bool   // the open block is a forced call
 }
 
 func (m *messagesReply) message(content []object, usage object) object {
@@ -140,7 +140,7 @@ func (m *messagesReply) whole(all part, end ending) any {
 	if all.text != "" {
 		content = append(content, textBlock(all.text))
 	}
-	for _, call := range all.calls {
+	for _, call := range all.everyCall() {
 		content = append(content, toolUseBlock(call, call.Function.Arguments))
 	}
 	body := m.message(content, messagesUsage(end))
@@ -165,10 +165,20 @@ func (m *messagesReply) add(p part) {
 	for _, call := range p.calls {
 		m.stopText()
 		m.startBlock(toolUseBlock(call, "{}"))
-		delta := object{"type": "input_json_delta", "partial_json": call.Function.Arguments}
-		m.out.sendTyped("content_block_delta", object{"index": m.index, "delta": delta})
+		m.addInput(call.Function.Arguments)
 		m.stopBlock()
 	}
+	if p.hasForced() {
+		if !m.inCall {
+			m.startBlock(toolUseBlock(p.forced, "{}"))
+			m.inCall = true
+		}
+		m.addInput(p.forced.Function.Arguments)
+	}
+}
+
+func (m *messagesReply) addInput(piece string) {
+	m.out.sendTyped("content_block_delta", object{"index": m.index, "delta": object{"type": "input_json_delta", "partial_json": piece}})
 }
 
 func (m *messagesReply) startBlock(block object) {
@@ -189,6 +199,9 @@ func (m *messagesReply) stopText() {
 
 func (m *messagesReply) close(end ending) {
 	m.stopText()
+	if m.inCall {
+		m.stopBlock()
+	}
 	reason, sequence := stopOf(end)
 	m.out.sendTyped("message_delta", object{"delta": object{"stop_reason": reason, "stop_sequence": sequence}, "usage": messagesUsage(end)})
 	m.out.sendTyped("message_stop", object{})

@@ -20,7 +20,31 @@ type format interface {
 // part is some or all of a reply.
 type part struct {
 	text  string
-	calls []openai.ToolCall
+	calls []openai.ToolCall // each is whole
+
+	// forced is a call that tool_choice forced, with some or all of its arguments. Such a reply
+	// has no text and no other call.
+	forced openai.ToolCall
+}
+
+func (p part) hasForced() bool { return p.forced.Function.Arguments != "" }
+
+// then joins two parts.
+func (p part) then(next part) part {
+	p.text, p.calls = p.text+next.text, append(p.calls, next.calls...)
+	if next.hasForced() {
+		next.forced.Function.Arguments = p.forced.Function.Arguments + next.forced.Function.Arguments
+		p.forced = next.forced
+	}
+	return p
+}
+
+// everyCall is for a part that is all of a reply.
+func (p part) everyCall() []openai.ToolCall {
+	if p.hasForced() {
+		return []openai.ToolCall{p.forced}
+	}
+	return p.calls
 }
 
 // ending says why a reply ended, and counts its tokens.
@@ -32,15 +56,16 @@ type ending struct {
 
 func writeWhole(w http.ResponseWriter, source *generation, f format) *apiError {
 	var text strings.Builder
-	var calls []openai.ToolCall
+	var all part
 	end, err := source.read(func(p part) {
 		text.WriteString(p.text)
-		calls = append(calls, p.calls...)
+		all = all.then(part{calls: p.calls, forced: p.forced})
 	})
 	if err != nil {
 		return unavailable(err)
 	}
-	writeJSON(w, http.StatusOK, f.whole(part{text.String(), calls}, end))
+	all.text = text.String()
+	writeJSON(w, http.StatusOK, f.whole(all, end))
 	return nil
 }
 

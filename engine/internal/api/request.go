@@ -13,6 +13,7 @@ import (
 	openai "github.com/sashabaranov/go-openai"
 
 	"github.com/tmbench/tmbench/engine/internal/backend"
+	"github.com/tmbench/tmbench/engine/internal/conversation"
 	"github.com/tmbench/tmbench/engine/internal/scheduler"
 )
 
@@ -23,6 +24,9 @@ const (
 	// The limits of a reply whose request names none.
 	completionMaxTokens = 16
 	randomMaxTokens     = 256
+
+	// randomCallTokens end a forced call by random weights, which would never close it.
+	randomCallTokens = 32
 )
 
 // request is the body of chat or completions, into which the other APIs are
@@ -33,7 +37,9 @@ type request struct {
 	Messages          []openai.ChatCompletionMessage `json:"messages"`
 	Tools             []json.RawMessage              `json:"tools"`
 	ParallelToolCalls *bool                          `json:"parallel_tool_calls"`
-	Prompt            any                            `json:"prompt"`
+	ToolChoice        any                            `json:"tool_choice"`
+	TemplateKwargs    json.RawMessage                `json:"chat_template_kwargs"`
+	Prompt            *prompt                        `json:"prompt"`
 	AddSpecialTokens  *bool                          `json:"add_special_tokens"`
 	CacheSalt         string                         `json:"cache_salt"`
 	PromptCacheKey    string                         `json:"prompt_cache_key"`
@@ -53,7 +59,8 @@ type request struct {
 
 	unsupported
 
-	defaultMaxTokens int // of a route that has its own
+	defaultMaxTokens int                     // of a route that has its own
+	choice           conversation.ToolChoice // set by check
 }
 
 // stops is a string or a list of them, less the empty ones.
@@ -113,36 +120,19 @@ func (r *request) check(model string) *apiError {
 		return invalid("min_tokens must be at least 0, not %d", r.MinTokens)
 	case len(r.Stop) > maxStops || slices.ContainsFunc(r.Stop, func(stop string) bool { return len(stop) > maxWordBytes }):
 		return invalid("stop takes at most %d strings of %d bytes", maxStops, maxWordBytes)
+	case len(r.TemplateKwargs) > 0 && r.TemplateKwargs[0] != '{' && string(r.TemplateKwargs) != "null":
+		return invalid("chat_template_kwargs must be an object")
 	case len(r.CacheSalt) > maxWordBytes:
 		return invalid("cache_salt must be at most %d bytes, not %d", maxWordBytes, len(r.CacheSalt))
 	}
 	if field := r.firstUsed(); field != "" {
 		return unsupportedField(field)
 	}
+	var known bool
+	if r.choice, known = conversation.ReadToolChoice(r.ToolChoice); !known {
+		return failure(http.StatusBadRequest, "unsupported_parameter", "this value of tool_choice is not supported; give auto, none, required (in Messages, any), or one function by its name")
+	}
 	return nil
-}
-
-func (s *server) chatPrompt(r *request) ([]backend.Token, *apiError) {
-	prompt, err := s.Tokenizer.Chat(r.Messages, r.Tools)
-	if err != nil {
-		return nil, invalid("%v", err)
-	}
-	return prompt, nil
-}
-
-func (s *server) textPrompt(r *request) ([]backend.Token, *apiError) {
-	prompt := r.Prompt
-	if list, ok := prompt.([]any); ok && len(list) == 1 {
-		prompt = list[0]
-	}
-	text, ok := prompt.(string)
-	switch {
-	case !ok:
-		return nil, invalid("prompt must be a string, or a list of one string")
-	case isFalse(r.AddSpecialTokens):
-		return s.Tokenizer.Append(nil, text), nil
-	}
-	return s.Tokenizer.Completion(text), nil
 }
 
 func isFalse(b *bool) bool { return b != nil && !*b }
@@ -150,7 +140,7 @@ func isFalse(b *bool) bool { return b != nil && !*b }
 // toolNames returns the tools that the reply may call.
 func (r *request) toolNames() (names []string) {
 	for _, tool := range r.Tools {
-		if name, err := jsonparser.GetString(tool, "function", "name"); err == nil && r.ToolChoice != "none" {
+		if name, _ := jsonparser.GetString(tool, "function", "name"); name != "" && r.choice.Allows(name) {
 			names = append(names, name)
 		}
 	}

@@ -23,7 +23,7 @@ type responsesReply struct {
 
 	items []object // that are done
 	text  strings.Builder
-	calls []openai.ToolCall
+	rest  part // the calls so far
 
 	out *events
 	// Of the message that is being streamed.
@@ -59,15 +59,17 @@ func messageItem(id, status string, content ...object) object {
 	return object{"type": "message", "id": id, "role": "assistant", "status": status, "content": append([]object{}, content...)}
 }
 
+func callItemID(call openai.ToolCall) string { return "fc_" + call.ID }
+
 func callItem(call openai.ToolCall, status, arguments string) object {
-	return object{"type": "function_call", "id": "fc_" + call.ID, "call_id": call.ID, "name": call.Function.Name, "arguments": arguments, "status": status}
+	return object{"type": "function_call", "id": callItemID(call), "call_id": call.ID, "name": call.Function.Name, "arguments": arguments, "status": status}
 }
 
 // finish returns the final response. It stores the conversation first, since the client may
 // continue it as soon as it has that.
 func (r *responsesReply) finish(all part, end ending) object {
 	if !isFalse(r.request.Store) {
-		reply := conversation.Message{Role: openai.ChatMessageRoleAssistant, Content: all.text, ToolCalls: all.calls}
+		reply := conversation.Message{Role: openai.ChatMessageRoleAssistant, Content: all.text, ToolCalls: all.everyCall()}
 		r.stored.Put(r.id, r.request.previous(), append(r.request.history, reply))
 	}
 	final := maps.Clone(r.response)
@@ -89,6 +91,9 @@ func (r *responsesReply) whole(all part, end ending) any {
 	}
 	for _, call := range all.calls {
 		r.items = append(r.items, callItem(call, "completed", call.Function.Arguments))
+	}
+	if all.hasForced() {
+		r.items = append(r.items, callItem(all.forced, statusOf(end), all.forced.Function.Arguments))
 	}
 	return r.finish(all, end)
 }
@@ -123,13 +128,30 @@ func (r *responsesReply) add(p part) {
 	}
 	for _, call := range p.calls {
 		r.finishMessage("completed")
-		item, arguments := callItem(call, "in_progress", ""), call.Function.Arguments
-		r.sendOfItem("output_item.added", object{"item": item})
-		r.sendOfItem("function_call_arguments.delta", object{"item_id": item["id"], "delta": arguments})
-		r.sendOfItem("function_call_arguments.done", object{"item_id": item["id"], "name": call.Function.Name, "arguments": arguments})
-		r.finishItem(callItem(call, "completed", arguments))
-		r.calls = append(r.calls, call)
+		r.startCall(call)
+		r.addArguments(call)
+		r.finishCall(call, "completed")
 	}
+	if p.hasForced() {
+		if !r.rest.hasForced() {
+			r.startCall(p.forced)
+		}
+		r.addArguments(p.forced)
+	}
+	r.rest = r.rest.then(part{calls: p.calls, forced: p.forced})
+}
+
+func (r *responsesReply) startCall(call openai.ToolCall) {
+	r.sendOfItem("output_item.added", object{"item": callItem(call, "in_progress", "")})
+}
+
+func (r *responsesReply) addArguments(call openai.ToolCall) {
+	r.sendOfItem("function_call_arguments.delta", object{"item_id": callItemID(call), "delta": call.Function.Arguments})
+}
+
+func (r *responsesReply) finishCall(call openai.ToolCall, status string) {
+	r.sendOfItem("function_call_arguments.done", object{"item_id": callItemID(call), "name": call.Function.Name, "arguments": call.Function.Arguments})
+	r.finishItem(callItem(call, status, call.Function.Arguments))
 }
 
 // startMessage does nothing if one is being streamed.
@@ -158,5 +180,8 @@ func (r *responsesReply) finishMessage(status string) {
 
 func (r *responsesReply) close(end ending) {
 	r.finishMessage(statusOf(end))
-	r.send(statusOf(end), object{"response": r.finish(part{r.text.String(), r.calls}, end)})
+	if r.rest.hasForced() {
+		r.finishCall(r.rest.forced, statusOf(end))
+	}
+	r.send(statusOf(end), object{"response": r.finish(part{text: r.text.String()}.then(r.rest), end)})
 }

@@ -24,6 +24,3 @@ func (m *meters) writeSpeculation(w io.Writer, s *scheduler.Scheduler, now sched
 		fmt.Fprintf(w, "%s{%s,position=\"%d\"} %d\n", byPosition, m.labels, position, accepted)
 	}
 }
-
-// then returns p followed by next.
-func (p part) then(next part) part { return part{p.text + next.text, append(p.calls, next.calls...)} }

@@ -15,9 +15,7 @@ type unsupported struct {
 	Logprobs          any            `json:"logprobs"`
 	Echo              bool           `json:"echo"`
 	Suffix            string         `json:"suffix"`
-	ToolChoice        any            `json:"tool_choice"`
 	StopTokenIDs      []int          `json:"stop_token_ids"`
-	TemplateArguments map[string]any `json:"chat_template_kwargs"`
 	GenerationPrompt  *bool          `json:"add_generation_prompt"`
 	ContinueFinal     bool           `json:"continue_final_message"`
 	ResponseFormat    struct {
@@ -45,10 +43,8 @@ func (r *request) firstUsed() string {
 		{"echo", r.Echo},
 		{"suffix", r.Suffix != ""},
 		{"stop_token_ids", len(r.StopTokenIDs) > 0},
-		{"chat_template_kwargs", len(r.TemplateArguments) > 0},
 		{"add_generation_prompt", isFalse(r.GenerationPrompt)},
 		{"continue_final_message", r.ContinueFinal},
-		{"tool_choice", r.ToolChoice != nil && r.ToolChoice != "auto" && r.ToolChoice != "none"},
 		{"response_format", r.ResponseFormat.Type != "" && r.ResponseFormat.Type != "text"},
 	} {
 		if field.used {

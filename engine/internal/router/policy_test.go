@@ -83,6 +83,16 @@ func TestPrefixesMatchAsFarAsPromptsAgree(t *testing.T) {
 	}
 }
 
+func TestPrefixesOfTokenIDs(t *testing.T) {
+	keys := func(format, id string) []uint64 {
+		return prefixes(fmt.Appendf(nil, format, strings.Repeat(id+", ", pieceBytes)+"0"))
+	}
+	flat := keys(`{"prompt": [%s]}`, "1, 23")
+	if len(flat) != 5 || !slices.Equal(flat, keys(`{"seed": 7, "prompt": [[%s]]}`, "1,23")) || flat[0] == keys(`{"prompt": [%s]}`, "12, 3")[0] {
+		t.Errorf("the keys %x do not stand for the ids alone", flat)
+	}
+}
+
 func TestMovingCacheControlChangesNoKey(t *testing.T) {
 	text := strings.Repeat("a", 2*pieceBytes)
 	marked := fmt.Appendf(nil, `{"messages":[{"role":"user","content":[{"cache_control":{"type":"ephemeral"},"type":"text","text":%q}]}]}`, text)

@@ -28,6 +28,8 @@ func appendText(text, value []byte, kind jsonparser.ValueType, depth int) []byte
 	switch {
 	case kind == jsonparser.String:
 		return append(text, value...)
+	case kind == jsonparser.Number: // a token id
+		return append(append(text, value...), ',')
 	case depth == maxDepth:
 	case kind == jsonparser.Array:
 		_, _ = jsonparser.ArrayEach(value, func(element []byte, kind jsonparser.ValueType, _ int, _ error) {

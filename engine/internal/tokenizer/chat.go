@@ -9,6 +9,7 @@ import (
 	openai "github.com/sashabaranov/go-openai"
 
 	"github.com/tmbench/tmbench/engine/internal/backend"
+	"github.com/tmbench/tmbench/engine/internal/output"
 )
 
 // The markers lie past the vocabulary, so the model never generates one.
@@ -43,7 +44,10 @@ func (t *Tokenizer) Completion(text string) []backend.Token {
 // A message is its role's marker, its content, everything else, then EOS, and a
 // prompt ends on the assistant's marker. Content comes first so that a prompt
 // and its reply are a prefix of the next turn, even if a tool call was added.
-func (t *Tokenizer) Chat(messages []openai.ChatCompletionMessage, tools []json.RawMessage) ([]backend.Token, error) {
+// For the same reason a call's id, which is made last, follows its arguments.
+// There are no variables for Kwargs to set.
+func (t *Tokenizer) Chat(c Chat) ([]backend.Token, error) {
+	messages, tools := c.Messages, c.Tools
 	if err := checkChat(messages, tools); err != nil {
 		return nil, err
 	}
@@ -61,8 +65,15 @@ func (t *Tokenizer) Chat(messages []openai.ChatCompletionMessage, tools []json.R
 	for _, m := range messages {
 		tokens = t.appendMessage(tokens, m)
 	}
-	return append(tokens, markAssistant), nil
+	tokens = append(tokens, markAssistant)
+	if c.ForceCall { // the model writes only words, so the prompt ends inside a string
+		tokens = t.appendFields(append(tokens, markCall), c.Tool, output.ProseOpening)
+	}
+	return tokens, nil
 }
+
+// Spelled reports whether a token is a reply word, a marker, or has its text in its bits.
+func (*Tokenizer) Spelled(token backend.Token) bool { return token <= markField || token >= bytesBit }
 
 // checkChat refuses what no model of this engine can read.
 func checkChat(messages []openai.ChatCompletionMessage, tools []json.RawMessage) error {
@@ -96,7 +107,7 @@ func (t *Tokenizer) appendMessage(tokens []backend.Token, m openai.ChatCompletio
 		tokens = t.appendFields(tokens, m.Name, m.ToolCallID)
 	}
 	for _, call := range m.ToolCalls {
-		tokens = t.appendFields(append(tokens, markCall), call.ID, call.Function.Name, compactArguments(call.Function.Arguments))
+		tokens = t.appendFields(append(tokens, markCall), call.Function.Name, compactArguments(call.Function.Arguments), call.ID)
 	}
 	return append(tokens, EOS)
 }

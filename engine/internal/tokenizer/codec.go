@@ -16,9 +16,23 @@ type Codec interface {
 	// Completion returns the prompt for continuing plain text.
 	Completion(text string) []backend.Token
 	// Chat returns the prompt for the assistant's next message.
-	Chat(messages []openai.ChatCompletionMessage, tools []json.RawMessage) ([]backend.Token, error)
+	Chat(Chat) ([]backend.Token, error)
+	// Spelled reports whether the tokenizer makes this id whatever the size of the model's vocabulary.
+	Spelled(token backend.Token) bool
 	// Text returns what a token adds to a reply, which may be part of a character.
 	Text(token backend.Token) string
+}
+
+// Chat is what a request gives to the chat template.
+type Chat struct {
+	Messages []openai.ChatCompletionMessage
+	Tools    []json.RawMessage
+	Kwargs   json.RawMessage // chat_template_kwargs, or nil
+
+	// With ForceCall the prompt goes on into a call of Tool, up to its arguments. If Tool is
+	// empty it goes up to the name, which only a real model can write.
+	ForceCall bool
+	Tool      string
 }
 
 // StandIn returns the built-in tokenizer for a model with random weights and no

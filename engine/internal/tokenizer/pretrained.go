@@ -14,7 +14,7 @@ import (
 type Source interface {
 	Encode(text string, addSpecial bool) []int
 	Bytes(id int) []byte
-	Chat(messages, tools json.RawMessage) (string, error)
+	Chat(messages, tools, kwargs json.RawMessage) (string, error)
 }
 
 // mistralCalls opens Mistral's tool calls. It is a special token, which has no
@@ -57,6 +57,8 @@ func (p pretrained) Text(token backend.Token) string {
 	return string(p.source.Bytes(int(token)))
 }
 
+func (pretrained) Spelled(backend.Token) bool { return false }
+
 // turn is a message as chat templates expect it: the content is one string, and
 // a call's arguments are an object where the API has a string of JSON.
 type turn struct {
@@ -78,27 +80,34 @@ type toolCall struct {
 }
 
 // Chat adds no special token, since a template writes its own.
-func (p pretrained) Chat(messages []openai.ChatCompletionMessage, tools []json.RawMessage) ([]backend.Token, error) {
-	if err := checkChat(messages, tools); err != nil {
+func (p pretrained) Chat(c Chat) ([]backend.Token, error) {
+	if err := checkChat(c.Messages, c.Tools); err != nil {
 		return nil, err
 	}
-	turns := make([]turn, len(messages))
-	for i, m := range messages {
+	text, err := p.render(c)
+	if err != nil {
+		return nil, err
+	}
+	if c.ForceCall {
+		text += p.callOpening(c)
+	}
+	return p.Append(nil, text), nil
+}
+
+func (p pretrained) render(c Chat) (string, error) {
+	turns := make([]turn, len(c.Messages))
+	for i, m := range c.Messages {
 		turns[i] = newTurn(m)
 	}
 	conversation, err := json.Marshal(turns)
 	var definitions json.RawMessage
-	if err == nil && len(tools) > 0 {
-		definitions, err = json.Marshal(tools)
+	if err == nil && len(c.Tools) > 0 {
+		definitions, err = json.Marshal(c.Tools)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("messages or tools: %w", err)
+		return "", fmt.Errorf("messages or tools: %w", err)
 	}
-	text, err := p.source.Chat(conversation, definitions)
-	if err != nil {
-		return nil, err
-	}
-	return p.Append(nil, text), nil
+	return p.source.Chat(conversation, definitions, c.Kwargs)
 }
 
 func newTurn(m openai.ChatCompletionMessage) turn {

@@ -2,12 +2,14 @@ package tokenizer
 
 import (
 	"encoding/json"
+	"slices"
 	"strings"
 	"testing"
 
 	openai "github.com/sashabaranov/go-openai"
 
 	"github.com/tmbench/tmbench/engine/internal/backend"
+	"github.com/tmbench/tmbench/internal/hf"
 )
 
 // byteSource has a token for each byte and two special ones. Its template
@@ -36,8 +38,8 @@ func (byteSource) Bytes(id int) []byte {
 	return []byte{byte(id)}
 }
 
-func (byteSource) Chat(messages, tools json.RawMessage) (string, error) {
-	return string(messages) + string(tools), nil
+func (byteSource) Chat(messages, tools, kwargs json.RawMessage) (string, error) {
+	return string(messages) + string(tools) + string(kwargs), nil
 }
 
 func TestTemplateGetsPlainContentAndArgumentsAsObjects(t *testing.T) {
@@ -51,7 +53,7 @@ func TestTemplateGetsPlainContentAndArgumentsAsObjects(t *testing.T) {
 		t.Fatal(err)
 	}
 	codec := Pretrained(byteSource{})
-	tokens, err := codec.Chat(messages, []json.RawMessage{[]byte(`{"z": 1, "a": 2}`)})
+	tokens, err := codec.Chat(Chat{Messages: messages, Tools: []json.RawMessage{[]byte(`{"z": 1, "a": 2}`)}, Kwargs: []byte(`{"k":0}`)})
 	if err != nil || tokens[0] == bosID {
 		t.Fatalf("got %v and error %v", tokens, err)
 	}
@@ -62,9 +64,36 @@ func TestTemplateGetsPlainContentAndArgumentsAsObjects(t *testing.T) {
 	const want = `[{"role":"system","content":"a\nb"},{"role":"assistant","content":"","tool_calls":[` +
 		`{"id":"1","type":"function","function":{"name":"f","arguments":{"z":1,"a":2}}},` +
 		`{"id":"2","type":"function","function":{"name":"f","arguments":"{cut"}}]},` +
-		`{"role":"tool","content":"c","tool_call_id":"1"}][{"z":1,"a":2}]`
+		`{"role":"tool","content":"c","tool_call_id":"1"}][{"z":1,"a":2}]{"k":0}`
 	if got.String() != want {
 		t.Errorf("got  %s\nwant %s", &got, want)
+	}
+}
+
+func TestAForcedCallOpensAsTheTemplateWritesOne(t *testing.T) {
+	const hermes = "<tool_call>\n" + `{"name": "`
+	for kind, want := range map[string]struct{ toName, toArguments string }{
+		"llama3":  {`{"name": "`, `f", "with":`},
+		"mistral": {`{"name": "`, `f", "arguments":`},
+		"qwen":    {"", "f"},
+		"smollm":  {hermes, `f", "arguments":`}, // its template writes no calls
+	} {
+		source, err := hf.LoadTokenizer("../../../internal/hf/testdata/" + kind)
+		if err != nil {
+			t.Fatal(err)
+		}
+		chat := Chat{Messages: []openai.ChatCompletionMessage{{Role: "user", Content: "Hi"}}}
+		codec := pretrained{source: source}
+		plain, err := codec.render(chat)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for tool, opening := range map[string]string{"": want.toName, "f": want.toName + want.toArguments} {
+			chat.ForceCall, chat.Tool = true, tool
+			if got, err := codec.Chat(chat); err != nil || !slices.Equal(got, codec.Append(nil, plain+opening)) {
+				t.Errorf("%s: a call of %q opens with %q, want %q (error %v)", kind, tool, codec.callOpening(chat), opening, err)
+			}
+		}
 	}
 }
 

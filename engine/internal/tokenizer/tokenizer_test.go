@@ -99,7 +99,7 @@ func TestPromptAndReplyOpenTheNextTurn(t *testing.T) {
 		messages := []openai.ChatCompletionMessage{{Role: rapid.SampledFrom([]string{"system", "user"}).Draw(t, "role"), Content: anyText.Draw(t, "opening")}}
 		var want []backend.Token
 		for range 3 {
-			got, err := tok.Chat(messages, tools)
+			got, err := tok.Chat(Chat{Messages: messages, Tools: tools})
 			if err != nil || !slices.Equal(got[:len(want)], want) {
 				t.Fatalf("%x does not start with %x (error %v)", got, want, err)
 			}
@@ -114,13 +114,13 @@ func TestPromptAndReplyOpenTheNextTurn(t *testing.T) {
 
 func TestChatRendersAllText(t *testing.T) {
 	tok := New()
-	tokens, err := tok.Chat([]openai.ChatCompletionMessage{
+	tokens, err := tok.Chat(Chat{Messages: []openai.ChatCompletionMessage{
 		{Role: "system", Content: "rules;"},
 		{Role: "user", Name: "name;", MultiContent: []openai.ChatMessagePart{{Type: "text", Text: "question;"}}},
 		{Role: "assistant", ToolCalls: []openai.ToolCall{{ID: "id;", Function: openai.FunctionCall{Name: "read;", Arguments: "args;"}}}},
 		{Role: "tool", Content: "result;", ToolCallID: "id;"},
-	}, []json.RawMessage{[]byte(`{ "a": 1 }`)})
-	const want = `rules;{"a":1}question;name;id;read;args;result;id;`
+	}, Tools: []json.RawMessage{[]byte(`{ "a": 1 }`)}})
+	const want = `rules;{"a":1}question;name;read;args;id;result;id;`
 	if got := tok.decode(tokens); err != nil || got != want {
 		t.Errorf("got %q and error %v, want %q", got, err, want)
 	}

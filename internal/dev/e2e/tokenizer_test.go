@@ -22,6 +22,7 @@ type tokenizerCases struct {
 	Chats []struct {
 		Messages json.RawMessage `json:"messages"`
 		Tools    json.RawMessage `json:"tools,omitempty"`
+		Kwargs   json.RawMessage `json:"kwargs,omitempty"`
 	} `json:"chats"`
 }
 
@@ -115,7 +116,7 @@ func compareTokenizer(t *testing.T, dir string, cases tokenizerCases, answers *j
 		t.Fatal(err)
 	}
 	for i, chat := range cases.Chats {
-		got, err := tokenizer.Chat(chat.Messages, chat.Tools)
+		got, err := tokenizer.Chat(chat.Messages, chat.Tools, chat.Kwargs)
 		if want := want.Prompts[i]; want == nil && err == nil {
 			t.Errorf("chat %d: got %q, want a refusal", i, got)
 		} else if want != nil && (err != nil || got != *want) {

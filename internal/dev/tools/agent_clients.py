@@ -5,6 +5,7 @@ Both clients are told to validate every reply and event against their types, whi
 usage: agent_clients.py URL KEY
 """
 
+import json
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -96,6 +97,22 @@ def check_tool_calls(gpt: openai.OpenAI, claude: anthropic.Anthropic, model: str
     assert count.input_tokens == after.usage.input_tokens > response.usage.input_tokens
 
 
+def check_forced_calls(gpt: openai.OpenAI, claude: anthropic.Anthropic, model: str) -> None:
+    request: Any = {"model": model, "tools": [{"type": "function", "name": "f", "parameters": SCHEMA, "strict": False}]}
+    choice = {"type": "function", "name": "f"}
+    response = respond(gpt, **request, input=[QUESTION], tool_choice=choice, max_output_tokens=80)
+    (call,) = response.output
+    assert (call.name, response.status) == ("f", "completed"), response
+    output = {"type": "function_call_output", "call_id": call.call_id, "output": "Paris"}
+    after = gpt.responses.create(**request, previous_response_id=response.id, input=[output], max_output_tokens=1)
+    assert after.usage.input_tokens_details.cached_tokens > 0, after
+
+    request = {"model": model, "tools": [{"name": "f", "input_schema": SCHEMA}]}
+    reply = message(claude, **request, messages=[QUESTION], tool_choice={"type": "any"}, max_tokens=80)
+    (use,) = reply.content
+    assert (use.name, use.input, reply.stop_reason) == ("f", json.loads(call.arguments), "tool_use"), reply
+
+
 def refusal(error: type[Exception], send: Callable[..., object], **request: Any) -> Any:  # noqa: ANN401
     try:
         send(**request)
@@ -126,6 +143,7 @@ def main() -> None:
     model = gpt.models.list().data[0].id
     check_one_conversation(gpt, claude, model)
     check_tool_calls(gpt, claude, model)
+    check_forced_calls(gpt, claude, model)
     check_errors(gpt, claude, model)
 
 

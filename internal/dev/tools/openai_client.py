@@ -3,6 +3,7 @@
 usage: openai_client.py URL KEY
 """
 
+import json
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -70,11 +71,41 @@ def check_tool_call(client: openai.OpenAI, model: str) -> None:
     assert client.chat.completions.create(**request, max_tokens=1).usage.prompt_tokens > whole.usage.prompt_tokens
 
 
+def check_forced_call(client: openai.OpenAI, model: str) -> None:
+    tools = [{"type": "function", "function": {"name": name}} for name in ("get_time", "get_capital")]
+    named = {"type": "function", "function": {"name": "get_capital"}}
+    request: Any = {"model": model, "tools": tools, "max_tokens": 80}
+    for choice, names, reason in [("required", {"get_time", "get_capital"}, "tool_calls"), (named, {"get_capital"}, "stop")]:
+        whole = client.chat.completions.create(**request, messages=QUESTION, tool_choice=choice)
+        with client.chat.completions.stream(**request, messages=QUESTION, tool_choice=choice) as stream:
+            streamed = stream.until_done().current_completion_snapshot
+        got = [
+            [(c.function.name, json.loads(c.function.arguments), r.finish_reason) for c in r.message.tool_calls]
+            for r in (whole.choices[0], streamed.choices[0])
+        ]
+        print(got[0])
+        ((name, arguments, finish),) = got[0]
+        assert got[0] == got[1] and name in names and isinstance(arguments, dict) and finish == reason, got
+
+    reply = whole.choices[0].message
+    result = {"role": "tool", "tool_call_id": reply.tool_calls[0].id, "content": "Paris"}
+    after = client.chat.completions.create(**request | {"max_tokens": 1}, messages=[*QUESTION, reply, result])
+    assert after.usage.prompt_tokens_details.cached_tokens > 0, after
+
+
+def check_token_ids(client: openai.OpenAI, model: str) -> None:
+    text = "The capital of France is"
+    ids = client.post(str(client.base_url).replace("/v1/", "/tokenize"), body={"prompt": text}, cast_to=object)["tokens"]
+    replies = [client.completions.create(model=model, prompt=p, max_tokens=4) for p in (text, ids, [ids])]
+    assert {(r.choices[0].text, r.usage.prompt_tokens) for r in replies} == {(replies[0].choices[0].text, len(ids))}
+
+
 def check_errors(client: openai.OpenAI, model: str) -> None:
     for who, change, error, code in [
         (client.with_options(api_key="wrong"), {}, openai.AuthenticationError, "invalid_api_key"),
         (client, {"model": "other"}, openai.NotFoundError, "model_not_found"),
         (client, {"prompt": "word " * 9000}, openai.BadRequestError, "context_length_exceeded"),
+        (client, {"prompt": [49152]}, openai.BadRequestError, "invalid_value"),
     ]:
         try:
             who.completions.create(**{"model": model, "prompt": "a"} | change)
@@ -90,6 +121,8 @@ def main() -> None:
     check_replies(client)
     check_completions(client, model)
     check_tool_call(client, model)
+    check_forced_call(client, model)
+    check_token_ids(client, model)
     check_errors(client, model)
 
 

@@ -51,8 +51,9 @@ def expect(folder: Path, cases_file: Path) -> str:
     prompts = []
     for case in cases["chats"]:
         messages, tools = [for_template(m) for m in case["messages"]], case.get("tools") or None
+        options = {"tools": tools, "add_generation_prompt": True, "tokenize": False} | case.get("kwargs", {})
         try:
-            prompts.append(chat.apply_chat_template(messages, tools=tools, add_generation_prompt=True, tokenize=False))
+            prompts.append(chat.apply_chat_template(messages, **options))
         except (TemplateError, ValueError):
             prompts.append(None)
     return compact({"size": tokenizer.get_vocab_size(), "texts": texts, "prompts": prompts})

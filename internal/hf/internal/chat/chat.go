@@ -101,15 +101,14 @@ func (t *Templates) readConfig(data []byte) (map[string]string, error) {
 	return sources, nil
 }
 
-// Render returns the prompt for a request's messages and tools.
-func (t *Templates) Render(messages, tools []byte) (string, error) {
-	values := map[string]jinja.Value{"add_generation_prompt": jinja.NewBool(true), "tools": jinja.None(), "documents": jinja.None()}
+// Render returns the prompt for a request's messages, tools and chat_template_kwargs.
+func (t *Templates) Render(messages, tools, kwargs []byte) (string, error) {
+	values := map[string]jinja.Value{"tools": jinja.None(), "documents": jinja.None()}
 	maps.Copy(values, t.tokens)
 	var err error
 	if values["messages"], err = readMessages(messages); err != nil {
 		return "", fmt.Errorf("messages: %w", err)
 	}
-	chosen := t.byName[usual]
 	if len(tools) > 0 {
 		list, err := readJSON(tools)
 		if err != nil || !list.IsList() && !list.IsNone() {
@@ -117,10 +116,15 @@ func (t *Templates) Render(messages, tools []byte) (string, error) {
 		}
 		if list.IsTruthy() {
 			values["tools"] = list
-			if t.byName[withTools] != nil {
-				chosen = t.byName[withTools]
-			}
 		}
+	}
+	if err := addKwargs(values, kwargs); err != nil {
+		return "", fmt.Errorf("chat_template_kwargs: %w", err)
+	}
+	values["add_generation_prompt"] = jinja.NewBool(true)
+	chosen := t.byName[usual]
+	if !values["tools"].IsNone() && t.byName[withTools] != nil {
+		chosen = t.byName[withTools]
 	}
 	if chosen == nil {
 		return "", errors.New("the model has no chat template, in tokenizer_config.json or chat_template.jinja; use the completions API")
@@ -130,6 +134,31 @@ func (t *Templates) Render(messages, tools []byte) (string, error) {
 		return "", fmt.Errorf("the chat template refuses the request: %w", err)
 	}
 	return prompt, nil
+}
+
+// addKwargs sets the template's variables as vLLM does. They win over the special tokens and the
+// tools, and a value of null or "auto" counts as left out.
+func addKwargs(values map[string]jinja.Value, data []byte) error {
+	if len(data) == 0 {
+		return nil
+	}
+	kwargs, err := readJSON(data)
+	switch {
+	case err != nil || kwargs.IsNone():
+		return err
+	case !kwargs.IsDict():
+		return errors.New("not a JSON object")
+	}
+	for _, name := range kwargs.AsDict().Keys {
+		switch value := field(kwargs, name); {
+		case value.IsNone(), value.IsString() && value.AsString() == "auto":
+		case name == "messages", name == "conversation", name == "chat_template":
+			return fmt.Errorf("%s would replace the messages or the template; leave it out", name)
+		default:
+			values[name] = value
+		}
+	}
+	return nil
 }
 
 // readMessages turns OpenAI's messages into those that templates are written for:

@@ -1,0 +1,100 @@
+package api
+
+import (
+	"encoding/json"
+	"strconv"
+
+	"github.com/buger/jsonparser"
+
+	"github.com/tmbench/tmbench/engine/internal/backend"
+	"github.com/tmbench/tmbench/engine/internal/tokenizer"
+)
+
+// prompt is the field of completions: text or token ids, alone or as a batch of one. Both are nil
+// for any other value, which is an error only on a route that reads the field.
+type prompt struct {
+	text *string
+	ids  []backend.Token
+}
+
+func (p *prompt) UnmarshalJSON(data []byte) error {
+	var batch [2]json.RawMessage // a second prompt is enough to refuse it
+	_, first, _, _ := jsonparser.Get(data, "[0]")
+	if data[0] == '[' && (first == jsonparser.String || first == jsonparser.Array) {
+		if err := json.Unmarshal(data, &batch); err != nil || batch[1] != nil {
+			return err
+		}
+		data = batch[0]
+	}
+	switch data[0] {
+	case '"':
+		return json.Unmarshal(data, &p.text)
+	case '[':
+		p.ids = readIDs(data)
+	}
+	return nil
+}
+
+// readIDs returns nil unless a list has only ids. Package json would read a null as id 0.
+func readIDs(list []byte) []backend.Token {
+	ids, valid := []backend.Token{}, true
+	_, _ = jsonparser.ArrayEach(list, func(value []byte, kind jsonparser.ValueType, _ int, _ error) {
+		id, err := strconv.ParseUint(string(value), 10, 64)
+		ids, valid = append(ids, backend.Token(id)), valid && err == nil && kind == jsonparser.Number
+	})
+	if !valid {
+		return nil
+	}
+	return ids
+}
+
+// textPrompt returns the prompt of completions. Ids run as they are, with no start token added.
+func (s *server) textPrompt(r *request) ([]backend.Token, *apiError) {
+	switch p := r.Prompt; {
+	case p == nil || p.text == nil && p.ids == nil:
+		return nil, invalid("prompt must be a string, a list of token ids (whole numbers from 0), or a list that holds one of those")
+	case p.ids != nil:
+		return p.ids, s.checkIDs(p.ids)
+	case isFalse(r.AddSpecialTokens):
+		return s.Tokenizer.Append(nil, *p.text), nil
+	default:
+		return s.Tokenizer.Completion(*p.text), nil
+	}
+}
+
+func (s *server) checkIDs(ids []backend.Token) *apiError {
+	for i, id := range ids {
+		if s.Vocabulary > 0 && id >= backend.Token(s.Vocabulary) && !s.Tokenizer.Spelled(id) {
+			return invalid("prompt[%d] is %d, but the model's token ids end at %d; use this model's tokenizer", i, id, s.Vocabulary-1)
+		}
+	}
+	return nil
+}
+
+// chatPrompt returns the prompt of a conversation. That of a forced call ends inside the call.
+func (s *server) chatPrompt(r *request) ([]backend.Token, *apiError) {
+	chat := tokenizer.Chat{Messages: r.Messages, Tools: r.Tools, Kwargs: r.TemplateKwargs, ForceCall: r.choice.Forced}
+	switch {
+	case !chat.ForceCall:
+	case len(r.toolNames()) > 0:
+		chat.Tool = s.forcedTool(r)
+	case r.choice.Name != "":
+		return nil, invalid("tool_choice names %.80q, which is not in tools", r.choice.Name)
+	default:
+		return nil, invalid("tool_choice forces a call, but tools has no function")
+	}
+	prompt, err := s.Tokenizer.Chat(chat)
+	if err != nil {
+		return nil, invalid("%v", err)
+	}
+	return prompt, nil
+}
+
+// forcedTool returns the tool that a forced call is of, or "" if the model is to choose. Random
+// weights cannot, and get the first.
+func (s *server) forcedTool(r *request) string {
+	if names := r.toolNames(); len(names) == 1 || s.Random {
+		return names[0]
+	}
+	return ""
+}
