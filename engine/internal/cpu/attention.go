@@ -17,6 +17,7 @@ type scratch struct {
 	panels                 []kernels.Panel
 	runs                   []kernels.Run
 	widened                widened
+	gathered, transposed   []uint32 // MLA's latents, on their way into panels
 }
 
 // attend sets b.attended from the queries in b.queries and the layer's cached KV.
@@ -25,9 +26,16 @@ func (b *Backend) attend(layer int) {
 	b.passes++
 	b.attended.Resize(len(b.rows), c.Heads*c.HeadDim)
 
-	longest := max(1, taskQueries/(c.Heads/c.KVHeads))
+	keys := b.cutSpans(max(1, taskQueries/(c.Heads/c.KVHeads)))
+	b.workers.do(len(b.spans)*c.KVHeads, 2*keys*(c.Heads+fetchCost*c.KVHeads)*c.HeadDim, func(thread, task int) {
+		b.attendSpan(&b.scratch[thread], layer, task/len(b.spans), b.spans[task%len(b.spans)])
+	})
+}
+
+// cutSpans divides the rows into spans: consecutive rows of one sequence. It returns how
+// many keys the rows see between them.
+func (b *Backend) cutSpans(longest int) (keys int) {
 	b.spans = b.spans[:0]
-	keys := 0
 	for i, r := range b.rows {
 		keys += r.position + 1
 		if n := len(b.spans) - 1; i > 0 && r.follows(b.rows[i-1]) && i-b.spans[n].first < longest {
@@ -36,13 +44,10 @@ func (b *Backend) attend(layer int) {
 			b.spans = append(b.spans, interval{i, i + 1})
 		}
 	}
-	b.workers.do(len(b.spans)*c.KVHeads, 2*keys*(c.Heads+fetchCost*c.KVHeads)*c.HeadDim, func(thread, task int) {
-		b.attendSpan(&b.scratch[thread], layer, task/len(b.spans), b.spans[task%len(b.spans)])
-	})
+	return keys
 }
 
-// attendSpan computes the query heads of one KV head, for a span: consecutive
-// rows of one sequence.
+// attendSpan computes the query heads of one KV head, for a span.
 func (b *Backend) attendSpan(s *scratch, layer, kvHead int, sp interval) {
 	c := &b.config
 	group := c.Heads / c.KVHeads
@@ -66,23 +71,9 @@ func (b *Backend) attendSpan(s *scratch, layer, kvHead int, sp interval) {
 			scale(s.queries.Row(q), head(b.queries, q), gain)
 		}
 	}
-	// Rows start on cache lines, an odd number apart so that they do not all
-	// compete for one set of the cache.
-	const line = 16
-	s.scores.Resize(queries, (ceilDiv(keys+kernels.Slack, line)|1)*line)
+	s.resizeScores(queries, keys)
 	b.kernels.Dot(s.scores, s.queries, kv.keys, kernels.BF16, stride, s.panels)
-
-	s.sums = s.sums[:0]
-	window := cmp.Or(c.Windows[layer], keys)
-	for q := range queries {
-		scores, visible := s.scores.Row(q), b.rows[sp.first+q/group].position+1
-		oldest := max(0, visible-window)
-		s.sums = append(s.sums, b.kernels.Softmax(scores[oldest:visible]))
-		// A weight of exactly zero leaves a sum as it is, so it does not matter
-		// which later tokens are in the span.
-		clear(scores[visible:keys])
-		clear(scores[:oldest])
-	}
+	b.weigh(s, layer, sp, group)
 
 	s.mixed.Resize(queries, 2*b.pool.pairs)
 	b.kernels.Mix(s.mixed, s.scores, kv.values, s.runs)
@@ -92,5 +83,29 @@ func (b *Backend) attendSpan(s *scratch, layer, kvHead int, sp interval) {
 		} else {
 			scale(head(b.attended, q), s.mixed.Row(q), 1/sum)
 		}
+	}
+}
+
+func (s *scratch) resizeScores(queries, keys int) {
+	// Rows start on cache lines, an odd number apart so that they do not all
+	// compete for one set of the cache.
+	const line = 16
+	s.scores.Resize(queries, (ceilDiv(keys+kernels.Slack, line)|1)*line)
+}
+
+// weigh turns a span's scores into weights, and sets s.sums to what each query's add up
+// to. Each row of the span has group queries.
+func (b *Backend) weigh(s *scratch, layer int, sp interval, group int) {
+	keys := b.rows[sp.end-1].position + 1
+	s.sums = s.sums[:0]
+	window := cmp.Or(b.config.Windows[layer], keys)
+	for q := range s.scores.Count {
+		scores, visible := s.scores.Row(q), b.rows[sp.first+q/group].position+1
+		oldest := max(0, visible-window)
+		s.sums = append(s.sums, b.kernels.Softmax(scores[oldest:visible]))
+		// A weight of exactly zero leaves a sum as it is, so it does not matter
+		// which later tokens are in the span.
+		clear(scores[visible:keys])
+		clear(scores[:oldest])
 	}
 }

@@ -20,7 +20,11 @@ func (b *Backend) BlockBytes() (size, saved int) {
 // what the pool holds must change the name.
 func (b *Backend) Layout() string {
 	order := binary.NativeEndian.AppendUint16(nil, 0x0201)
-	return fmt.Sprintf("cpu-1 %s order=%x planes=%d words=%d", b.pool.format, order, b.pool.planes(), b.pool.pairs)
+	name := "cpu-1"
+	if b.config.MLA != nil {
+		name = "cpu-latent-1"
+	}
+	return fmt.Sprintf("%s %s order=%x planes=%d words=%d", name, b.pool.format, order, b.pool.planes(), b.pool.pairs)
 }
 
 // Save implements backend.Copier.

@@ -49,6 +49,8 @@ type Backend struct {
 	attended, gated, up   kernels.Rows
 	logits                kernels.Rows
 	next                  []backend.Token
+	mixture               mixture
+	latent                latentState
 }
 
 // New reserves the KV pool and starts the threads. It uses the model's weights
@@ -67,6 +69,9 @@ func New(m *model.Model, s Settings) (*Backend, error) {
 		scratch: make([]scratch, s.Threads),
 	}
 	b.frequencies, b.ropeGain = m.Rope()
+	if m.MLA != nil {
+		b.latent.heads = make([]latentHead, m.Heads)
+	}
 	return b, nil
 }
 

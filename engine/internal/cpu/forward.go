@@ -2,6 +2,7 @@ package cpu
 
 import (
 	"github.com/tmbench/tmbench/engine/internal/backend"
+	"github.com/tmbench/tmbench/engine/internal/kernels"
 	"github.com/tmbench/tmbench/engine/internal/model"
 )
 
@@ -30,23 +31,40 @@ func (b *Backend) forward(batch []backend.Segment) {
 	for i := range b.model.Decoder {
 		l := &b.model.Decoder[i]
 		b.addAndNorm(l.AttentionNorm)
-		b.multiply(b.normed, product{&b.queries, &l.Query}, product{&b.keys, &l.Key}, product{&b.values, &l.Value})
-		if b.observe != nil {
-			b.observe(l)
+		if l.Latent != nil {
+			b.latentAttention(i, l)
+		} else {
+			b.attention(i, l)
 		}
-		b.rotateAndStore(i, l)
-		if i == b.config.Layers-1 {
-			b.keepSampled()
-		}
-		b.attend(i)
 		b.multiply(b.attended, product{&b.delta, &l.Output})
 
 		b.addAndNorm(l.MLPNorm)
-		b.gate(b.normed, &l.MLP)
-		b.multiply(b.gated, product{&b.delta, &l.Down})
+		if l.Experts != nil {
+			b.mixExperts(l.Experts)
+		} else {
+			b.feedForward(&b.delta, b.normed, &l.MLP)
+		}
 	}
 	b.addAndNorm(b.model.FinalNorm)
 	b.multiply(b.normed, product{&b.logits, &b.model.Head})
+}
+
+// attention sets b.attended from b.normed, in a layer that caches keys and values.
+func (b *Backend) attention(layer int, l *model.Layer) {
+	b.multiply(b.normed, product{&b.queries, &l.Query}, product{&b.keys, &l.Key}, product{&b.values, &l.Value})
+	if b.observe != nil {
+		b.observe(l)
+	}
+	b.rotateAndStore(layer, l)
+	if layer == b.config.Layers-1 {
+		b.keepSampled()
+	}
+	b.attend(layer)
+}
+
+func (b *Backend) feedForward(out *kernels.Rows, in kernels.Rows, mlp *model.MLP) {
+	b.gate(in, mlp)
+	b.multiply(b.gated, product{out, &mlp.Down})
 }
 
 // embed starts the residual stream at zero, with the embeddings to be added.

@@ -21,7 +21,8 @@ const mixWidth = 32
 // blocks reads straight ahead.
 //
 // Within a block of bf16, keys are the columns of panels for Dot, and values are
-// vectors for Mix. The narrower types are in quantised.go.
+// vectors for Mix. The narrower types are in quantised.go. With MLA a layer has only one
+// plane, of the vectors that latent.go describes.
 type kvPool struct {
 	backend.Pool
 	words       []uint32
@@ -37,14 +38,25 @@ type kvHead struct{ keys, values []uint32 }
 
 // TokenBytes returns the size of a token's keys and values in the pool.
 func TokenBytes(c model.Config, t kvformat.Type) int64 {
-	return 2 * int64(c.Layers) * int64(c.KVHeads) * int64(t.Bytes(paddedHead(c)))
+	planes, width := poolShape(c)
+	return int64(planes) * int64(t.Bytes(width))
 }
 
-func paddedHead(c model.Config) int { return ceilDiv(c.HeadDim, mixWidth) * mixWidth }
+// poolShape returns the number of planes, and of elements that a token has in each.
+func poolShape(c model.Config) (planes, width int) {
+	planes, width = 2*c.Layers*c.KVHeads, c.HeadDim
+	if c.MLA != nil {
+		planes, width = c.Layers, c.MLA.Rank+c.HeadDim
+	}
+	return planes, ceilDiv(width, mixWidth) * mixWidth
+}
 
 func newKVPool(c model.Config, shape backend.Pool, f kvformat.Format) (*kvPool, error) {
-	p := &kvPool{Pool: shape, kvHeads: c.KVHeads, format: f, pairs: paddedHead(c) / 2, vectorBytes: f.Type.Bytes(paddedHead(c))}
-	planes := 2 * c.Layers * c.KVHeads
+	if err := CheckKV(c, f.Type); err != nil {
+		return nil, err
+	}
+	planes, width := poolShape(c)
+	p := &kvPool{Pool: shape, kvHeads: c.KVHeads, format: f, pairs: width / 2, vectorBytes: f.Type.Bytes(width)}
 	bytes := float64(planes) * (float64(shape.Tokens())*float64(p.vectorBytes) + 4*kernels.PanelWidth)
 	if bytes > math.MaxInt/2 {
 		return nil, fmt.Errorf("a KV cache of %.0f MiB is more than this machine can address", bytes/(1<<20))

@@ -2,6 +2,7 @@ package cuda
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 
 	"github.com/tmbench/tmbench/engine/internal/backend"
@@ -26,11 +27,24 @@ func TokenBytes(c model.Config, t kvformat.Type) int64 {
 	return int64(c.Layers) * int64(c.KVHeads) * int64(t.Bytes(2*cmp.Or(attention.Width(c.HeadDim), c.HeadDim)))
 }
 
+// Supports says why no GPU can run a model, if the kernels lack something that it needs.
+func Supports(c model.Config) error {
+	switch {
+	case c.MLA != nil:
+		return errors.New("multi-head latent attention (MLA) has no CUDA kernels; use --backend cpu")
+	case c.MoE != nil:
+		return errors.New("a mixture of experts (MoE) has no CUDA kernels; use --backend cpu")
+	case attention.Width(c.HeadDim) == 0:
+		return fmt.Errorf("the GPU's attention kernels take a head_dim of up to 256, not %d; use --backend cpu", c.HeadDim)
+	}
+	return nil
+}
+
 // Fits says why the device cannot run a model, if it cannot. It takes no memory,
 // and needs no weights.
 func Fits(d gpu.Device, c model.Config, s Settings) error {
-	if attention.Width(c.HeadDim) == 0 {
-		return fmt.Errorf("the GPU's attention kernels take a head_dim of up to 256, not %d; use --backend cpu", c.HeadDim)
+	if err := Supports(c); err != nil {
+		return err
 	}
 	hollow := model.Hollow(c)
 	var alone gpu.Arena

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -16,6 +17,7 @@ import (
 // classes has the transformers class of each supported model_type.
 var classes = map[string]string{
 	"llama": "LlamaForCausalLM", "mistral": "MistralForCausalLM", "qwen2": "Qwen2ForCausalLM", "qwen3": "Qwen3ForCausalLM",
+	"mixtral": "MixtralForCausalLM", "qwen3_moe": "Qwen3MoeForCausalLM", "deepseek_v2": "DeepseekV2ForCausalLM", "deepseek_v3": "DeepseekV3ForCausalLM",
 }
 
 // defaults are what transformers assumes for keys that a file leaves out. The main
@@ -25,6 +27,15 @@ var defaults = map[string]map[string]any{
 	"mistral": {"max_position_embeddings": 131072.0, "num_key_value_heads": 8.0, "sliding_window": 4096.0},
 	"qwen2":   {"max_position_embeddings": 32768.0, "num_key_value_heads": 32.0, "sliding_window": 4096.0, "max_window_layers": 28.0},
 	"qwen3":   {"max_position_embeddings": 32768.0, "num_key_value_heads": 32.0, "sliding_window": 4096.0, "max_window_layers": 28.0, "head_dim": 128.0},
+
+	"mixtral":   {"max_position_embeddings": 131072.0, "num_key_value_heads": 8.0, "rms_norm_eps": 1e-5, "rope_theta": 1e6, "num_experts_per_tok": 2.0},
+	"qwen3_moe": {"max_position_embeddings": 32768.0, "num_key_value_heads": 4.0, "sliding_window": 4096.0, "num_experts_per_tok": 8.0, "decoder_sparse_step": 1.0},
+
+	"deepseek_v2": {"max_position_embeddings": 2048.0, "q_lora_rank": 1536.0, "n_shared_experts": 2.0, "topk_method": "greedy"},
+	"deepseek_v3": {
+		"max_position_embeddings": 4096.0, "q_lora_rank": 1536.0, "n_shared_experts": 1.0, "topk_method": "noaux_tc", "rope_interleave": true,
+		"num_experts_per_tok": 8.0, "first_k_dense_replace": 3.0, "n_group": 8.0, "topk_group": 4.0, "norm_topk_prob": true, "routed_scaling_factor": 2.5,
+	},
 }
 
 // A configFile is a config.json of a supported model_type, as transformers 4 or 5 writes it.
@@ -40,6 +51,17 @@ func (f configFile) number(key string) int {
 	}
 	return f.Number(key)
 }
+
+// evenSize is Size for a width that is a matrix's columns, which the kernels take in pairs.
+func (f configFile) evenSize(limit int, key string) int {
+	n := f.Size(limit, key)
+	if n%2 != 0 {
+		f.Fail("%s must be even, not %d", key, n)
+	}
+	return n
+}
+
+func (f configFile) deepSeek() bool { return strings.HasPrefix(f.family, "deepseek") }
 
 type ropeKeys struct {
 	RopeScaling
@@ -98,7 +120,7 @@ func parseConfig(data []byte) (Config, error) {
 	}
 	f := configFile{file, file.Text("model_type")}
 	if classes[f.family] == "" {
-		return Config{}, fmt.Errorf("model_type %q is not supported, only llama, mistral, qwen2 and qwen3", f.family)
+		return Config{}, fmt.Errorf("model_type %q is not supported, only %s", f.family, strings.Join(slices.Sorted(maps.Keys(classes)), ", "))
 	}
 	f.Strict = true
 	f.Assume(defaults[f.family])
@@ -122,19 +144,24 @@ func parseConfig(data []byte) (Config, error) {
 }
 
 func (f configFile) shape(rope ropeKeys) Config {
-	biased := f.Flag("attention_bias") && (f.family == "llama" || f.family == "qwen3")
+	qwen3 := strings.HasPrefix(f.family, "qwen3")
+	biased := f.Flag("attention_bias") && (f.family == "llama" || qwen3 || f.deepSeek())
 	c := Config{
 		Layers: f.Number("num_hidden_layers"), Hidden: f.Number("hidden_size"), Intermediate: f.Number("intermediate_size"),
 		Heads: f.Number("num_attention_heads"), KVHeads: f.Number("num_key_value_heads", "num_attention_heads"),
 		Vocab: f.Number("vocab_size"), Context: f.number("max_position_embeddings"),
 		NormEpsilon: 1e-6, RopeTheta: 10000, RopeScaling: rope.RopeScaling,
-		Tied: f.Flag("tie_word_embeddings"), QKNorm: f.family == "qwen3",
-		QKVBias: biased || f.family == "qwen2", OutputBias: biased, MLPBias: f.Flag("mlp_bias") && f.family == "llama",
+		Tied: f.Flag("tie_word_embeddings"), QKNorm: qwen3,
+		QKVBias: biased || f.family == "qwen2", OutputBias: biased, MLPBias: f.Flag("mlp_bias") && (f.family == "llama" || f.family == "deepseek_v2"),
 	}
 	f.Decode("rms_norm_eps", &c.NormEpsilon)
 	f.Decode("rope_theta", &c.RopeTheta)
 	c.RopeTheta = cmp.Or(rope.Theta, c.RopeTheta)
 	c.HeadDim = cmp.Or(f.number("head_dim"), c.Hidden/max(1, c.Heads))
+	c.MoE, c.MLA = f.moe(c.Layers), f.mla(c.Layers, c.Heads)
+	if c.MLA != nil {
+		c.KVHeads, c.HeadDim = 1, f.evenSize(maxHeadDim, "qk_rope_head_dim")
+	}
 	s := &c.RopeScaling
 	s.Type, s.OriginalContext = cmp.Or(s.Type, rope.OldType), cmp.Or(s.OriginalContext, float64(c.Context))
 	return c
@@ -160,21 +187,28 @@ func (f configFile) checkFeatures(rope ropeKeys) {
 	}
 }
 
-const maxContext = 1 << 30
+// The limits are far above any model, and keep products of sizes within an int.
+const (
+	maxLayers       = 1 << 10
+	maxHidden       = 1 << 17
+	maxIntermediate = 1 << 20
+	maxHeadDim      = 1 << 12
+	maxContext      = 1 << 30
+	maxRepeats      = 1 << 17 // experts, or MLA's heads, in all layers: each has matrices of its own
+)
 
 func (c *Config) checkSizes() error {
-	// The limits are far above any model, and keep products of sizes within an int.
 	for _, size := range []struct {
 		key         string
 		value, most int
 		even        bool
 	}{
-		{"num_hidden_layers", c.Layers, 1 << 10, false},
-		{"hidden_size", c.Hidden, 1 << 17, true},
-		{"intermediate_size", c.Intermediate, 1 << 20, true},
+		{"num_hidden_layers", c.Layers, maxLayers, false},
+		{"hidden_size", c.Hidden, maxHidden, true},
+		{"intermediate_size", c.Intermediate, maxIntermediate, true},
 		{"num_attention_heads", c.Heads, 1 << 10, false},
 		{"num_key_value_heads", c.KVHeads, 1 << 10, false},
-		{"head_dim", c.HeadDim, 1 << 12, true},
+		{"head_dim", c.HeadDim, maxHeadDim, true},
 		{"vocab_size", c.Vocab, 1 << 24, false},
 		{"max_position_embeddings", c.Context, maxContext, false},
 	} {
@@ -199,25 +233,25 @@ func (f configFile) windows(layers int) (map[int]int, error) {
 	var layerTypes []string
 	f.Decode("sliding_window", &window)
 	f.Decode("layer_types", &layerTypes)
-	qwen := strings.HasPrefix(f.family, "qwen")
+	qwen, byLayer := strings.HasPrefix(f.family, "qwen"), f.family == "qwen2" || f.family == "qwen3"
 	switch {
 	case !f.Has("sliding_window"), qwen && !f.Flag("use_sliding_window"):
 		if i := slices.IndexFunc(layerTypes, func(t string) bool { return t != "full_attention" }); i >= 0 {
 			return nil, fmt.Errorf("layer_types has %q, but no sliding window is in use", layerTypes[i])
 		}
 		return nil, nil
-	case f.family == "llama":
-		return nil, errors.New("sliding_window is not supported with model_type llama")
+	case f.family == "llama", f.deepSeek():
+		return nil, fmt.Errorf("sliding_window is not supported with model_type %s", f.family)
 	case window < 1:
 		return nil, fmt.Errorf("sliding_window must be at least 1, not %d", window)
-	case layerTypes != nil && !qwen:
+	case layerTypes != nil && !byLayer:
 		return nil, fmt.Errorf("layer_types is not supported with model_type %s", f.family)
 	case layerTypes != nil && len(layerTypes) != layers:
 		return nil, fmt.Errorf("layer_types has %d entries for %d layers", len(layerTypes), layers)
 	}
 	windows := map[int]int{}
 	for i := range layers {
-		slides := !qwen || i >= f.number("max_window_layers")
+		slides := !byLayer || i >= f.number("max_window_layers")
 		if layerTypes != nil {
 			slides = layerTypes[i] == "sliding_attention"
 			if !slides && layerTypes[i] != "full_attention" {

@@ -2,6 +2,7 @@ package model
 
 import (
 	"bufio"
+	"bytes"
 	"encoding/binary"
 	"fmt"
 	"hash/maphash"
@@ -32,6 +33,8 @@ func Load(dir string, dummy bool) (*Model, error) {
 		}
 		defer checkpoint.Close()
 		tensors = checkpoint.Tensors
+		dropMTP(tensors, c.Layers)
+		locate(parts, tensors)
 		if err := match(dir, parts, tensors); err != nil {
 			return nil, err
 		}
@@ -48,8 +51,12 @@ func Load(dir string, dummy bool) (*Model, error) {
 	buffer := bufio.NewReaderSize(nil, 256<<10)
 	for _, p := range parts {
 		t := tensors[p.name]
-		buffer.Reset(t.Data())
-		if err := p.read(buffer, formats[t.Type]); err != nil {
+		data, err := p.data(t)
+		if err == nil {
+			buffer.Reset(data)
+			err = p.read(buffer, formats[t.Type])
+		}
+		if err != nil {
 			return nil, fmt.Errorf("%s: tensor %q: %w", t.File, p.name, err)
 		}
 	}
@@ -100,8 +107,9 @@ func sameData(a, b safetensors.Tensor) bool {
 func (p part) read(r io.Reader, format kernels.Format) error {
 	m := p.matrix
 	if m == nil {
-		// A vector is read as a matrix of one row.
-		m = &Matrix{Rows: 1, Columns: p.shape[0], Format: format}
+		// A vector is read as a matrix of one row, with a zero to make an odd length even.
+		m = &Matrix{Rows: 1, Columns: p.shape[0] + p.shape[0]%2, Format: format}
+		r = io.MultiReader(r, bytes.NewReader(make([]byte, p.shape[0]%2*4)))
 		m.Words = make([]uint32, m.PanelWords())
 	}
 	raw := make([]byte, 4*m.PanelWords()/kernels.PanelWidth)
@@ -115,7 +123,9 @@ func (p part) read(r io.Reader, format kernels.Format) error {
 		m.setRow(row, raw)
 	}
 	if p.vector != nil {
-		m.AddRow(*p.vector, 0)
+		even := make([]float32, m.Columns)
+		m.AddRow(even, 0)
+		copy(*p.vector, even)
 	}
 	return nil
 }

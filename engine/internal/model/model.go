@@ -1,5 +1,6 @@
-// Package model holds a Llama-style transformer: its shape and its weights, read
-// from a Hugging Face folder or drawn from a seed.
+// Package model holds a Llama-style transformer, perhaps with a mixture of experts or
+// latent attention: its shape and its weights, read from a Hugging Face folder or
+// drawn from a seed.
 //
 // Matrices keep the checkpoint's number type, and are laid out for the CPU
 // kernels as they are read, so that they are in memory only once.
@@ -13,8 +14,8 @@ type Config struct {
 	Hidden       int
 	Intermediate int
 	Heads        int
-	KVHeads      int // divides Heads
-	HeadDim      int
+	KVHeads      int // divides Heads; 1 with MLA
+	HeadDim      int // with MLA, of the rotary part alone
 	Vocab        int
 	Context      int   // the most positions that the model was made for
 	EOS          []int // the tokens that end a reply
@@ -29,6 +30,9 @@ type Config struct {
 	Tied                         bool // the head is the embedding
 	QKNorm                       bool // each head's query and key is normalised before RoPE
 	QKVBias, OutputBias, MLPBias bool
+
+	MoE *MoE // nil if every layer is dense
+	MLA *MLA // nil if each KV head has its own keys and values
 }
 
 // MLP is a gated feed-forward network: Down of silu(Gate) * Up.
@@ -40,6 +44,9 @@ type Layer struct {
 	QueryNorm, KeyNorm        []float32 // nil without Config.QKNorm
 	Query, Key, Value, Output Matrix
 	MLP
+
+	Latent  *Latent  // if set, takes the place of Key and Value
+	Experts *Experts // if set, takes the place of the MLP
 }
 
 // Model is a shape with its weights, which never change.

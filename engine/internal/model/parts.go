@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"runtime"
+	"slices"
 
 	"github.com/tmbench/tmbench/engine/internal/offheap"
 )
@@ -18,59 +19,93 @@ const (
 	queryGain = 5
 )
 
-// A part is one tensor of a checkpoint, and its place in a Model.
+// A part is one tensor of a checkpoint, or a matrix within one, and its place in a Model.
 type part struct {
 	name   string
-	shape  []int
+	shape  []int      // of the tensor
 	matrix *Matrix    // set for two dimensions
 	vector *[]float32 // set for one
 	// typical is what random weights aim at: a matrix's gain, or a vector's mean.
 	typical float64
+	// exact marks a matrix that must not be quantised: a router, whose small errors choose
+	// other experts, or one of MLA's for a single head.
+	exact bool
+
+	skip       int64     // the tensor's elements before the matrix
+	transposed bool      // the tensor has the matrix column by column
+	stacked    *location // where else the matrix may be
+}
+
+// A partList gathers parts. Their order is that in which random weights are drawn.
+type partList []part
+
+func (ps *partList) vector(name string, to *[]float32, size int, mean float64) {
+	*ps = append(*ps, part{name: name, shape: []int{size}, vector: to, typical: mean})
+}
+
+func (ps *partList) norm(name string, to *[]float32, size int) {
+	ps.vector(name+".weight", to, size, 1)
+}
+
+// matrix returns the new part, which may be changed until the next is added.
+func (ps *partList) matrix(name string, to *Matrix, rows, columns int, gain float64) *part {
+	*to = Matrix{Rows: rows, Columns: columns}
+	*ps = append(*ps, part{name: name, shape: []int{rows, columns}, matrix: to, typical: gain})
+	return &(*ps)[len(*ps)-1]
+}
+
+func (ps *partList) linear(name string, to *Matrix, rows, columns int, gain float64, bias bool) {
+	ps.matrix(name+".weight", to, rows, columns, gain)
+	if bias {
+		ps.vector(name+".bias", &to.Bias, rows, 0)
+	}
+}
+
+func (ps *partList) attention(block string, l *Layer, c *Config) {
+	queries, keys := c.Heads*c.HeadDim, c.KVHeads*c.HeadDim
+	ps.linear(block+"q_proj", &l.Query, queries, c.Hidden, queryGain, c.QKVBias)
+	ps.linear(block+"k_proj", &l.Key, keys, c.Hidden, 1, c.QKVBias)
+	ps.linear(block+"v_proj", &l.Value, keys, c.Hidden, 1, c.QKVBias)
+	ps.linear(block+"o_proj", &l.Output, c.Hidden, queries, 1, c.OutputBias)
+	if c.QKNorm {
+		ps.norm(block+"q_norm", &l.QueryNorm, c.HeadDim)
+		ps.norm(block+"k_norm", &l.KeyNorm, c.HeadDim)
+	}
+}
+
+func (ps *partList) mlp(block string, to *MLP, c *Config, width int) {
+	ps.linear(block+"gate_proj", &to.Gate, width, c.Hidden, 1, c.MLPBias)
+	ps.linear(block+"up_proj", &to.Up, width, c.Hidden, 1, c.MLPBias)
+	ps.linear(block+"down_proj", &to.Down, c.Hidden, width, 1, c.MLPBias)
 }
 
 // outline returns a model without weights, and the parts that it needs.
 func outline(c Config) (*Model, []part) {
 	m := &Model{Config: c, Decoder: make([]Layer, c.Layers)}
-	var parts []part
-	norm := func(name string, to *[]float32, size int) {
-		parts = append(parts, part{name: name + ".weight", shape: []int{size}, vector: to, typical: 1})
-	}
-	matrix := func(name string, to *Matrix, rows, columns int, gain float64) {
-		*to = Matrix{Rows: rows, Columns: columns}
-		parts = append(parts, part{name: name, shape: []int{rows, columns}, matrix: to, typical: gain})
-	}
-	linear := func(name string, to *Matrix, rows, columns int, gain float64, bias bool) {
-		matrix(name+".weight", to, rows, columns, gain)
-		if bias {
-			parts = append(parts, part{name: name + ".bias", shape: []int{rows}, vector: &to.Bias})
-		}
-	}
-
+	var parts partList
 	embeddingGain := math.Sqrt(float64(c.Hidden))
 	if c.Tied {
 		embeddingGain = 1 // or else each token would predict itself
 	}
-	matrix(embeddingName, &m.Embedding, c.Vocab, c.Hidden, embeddingGain)
-	norm("model.norm", &m.FinalNorm, c.Hidden)
+	parts.matrix(embeddingName, &m.Embedding, c.Vocab, c.Hidden, embeddingGain)
+	parts.norm("model.norm", &m.FinalNorm, c.Hidden)
 	if !c.Tied {
-		matrix(headName, &m.Head, c.Vocab, c.Hidden, 1)
+		parts.matrix(headName, &m.Head, c.Vocab, c.Hidden, 1)
 	}
-	queries, keys := c.Heads*c.HeadDim, c.KVHeads*c.HeadDim
 	for i := range m.Decoder {
 		l, layer := &m.Decoder[i], fmt.Sprintf("model.layers.%d.", i)
-		norm(layer+"input_layernorm", &l.AttentionNorm, c.Hidden)
-		linear(layer+"self_attn.q_proj", &l.Query, queries, c.Hidden, queryGain, c.QKVBias)
-		linear(layer+"self_attn.k_proj", &l.Key, keys, c.Hidden, 1, c.QKVBias)
-		linear(layer+"self_attn.v_proj", &l.Value, keys, c.Hidden, 1, c.QKVBias)
-		linear(layer+"self_attn.o_proj", &l.Output, c.Hidden, queries, 1, c.OutputBias)
-		if c.QKNorm {
-			norm(layer+"self_attn.q_norm", &l.QueryNorm, c.HeadDim)
-			norm(layer+"self_attn.k_norm", &l.KeyNorm, c.HeadDim)
+		parts.norm(layer+"input_layernorm", &l.AttentionNorm, c.Hidden)
+		if c.MLA != nil {
+			parts.latentAttention(layer+"self_attn.", l, &c)
+		} else {
+			parts.attention(layer+"self_attn.", l, &c)
 		}
-		norm(layer+"post_attention_layernorm", &l.MLPNorm, c.Hidden)
-		linear(layer+"mlp.gate_proj", &l.Gate, c.Intermediate, c.Hidden, 1, c.MLPBias)
-		linear(layer+"mlp.up_proj", &l.Up, c.Intermediate, c.Hidden, 1, c.MLPBias)
-		linear(layer+"mlp.down_proj", &l.Down, c.Hidden, c.Intermediate, 1, c.MLPBias)
+		parts.norm(layer+"post_attention_layernorm", &l.MLPNorm, c.Hidden)
+		if c.MoE != nil && slices.Contains(c.MoE.Layers, i) {
+			l.Experts = parts.experts(layer, &c)
+		} else {
+			parts.mlp(layer+"mlp.", &l.MLP, &c, c.Intermediate)
+		}
 	}
 	return m, parts
 }

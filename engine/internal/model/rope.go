@@ -72,17 +72,19 @@ func (c *Config) yarnRange() (first, last float64) {
 	return first, last
 }
 
+// lengthen is YaRN's correction for attention that spreads over a longer context.
+func (s RopeScaling) lengthen(by float64) float64 { return 1 + 0.1*by*math.Log(s.Factor) }
+
 func (s RopeScaling) gain() float64 {
-	lengthen := func(by float64) float64 { return 1 + 0.1*by*math.Log(s.Factor) }
 	switch {
 	case s.Type != "yarn":
 		return 1
 	case s.AttentionFactor != 0:
 		return s.AttentionFactor
 	case s.MScale != 0 && s.MScaleAllDim != 0:
-		return lengthen(s.MScale) / lengthen(s.MScaleAllDim)
+		return s.lengthen(s.MScale) / s.lengthen(s.MScaleAllDim)
 	}
-	return lengthen(1)
+	return s.lengthen(1)
 }
 
 func (c *Config) checkRope() error {
@@ -103,6 +105,9 @@ func (c *Config) checkRope() error {
 	frequencies, sum := c.Rope()
 	for _, f := range frequencies {
 		sum += f
+	}
+	if c.MLA != nil {
+		sum += float64(c.LatentGain())
 	}
 	if c.RopeScaling.OriginalContext < 1 || math.IsNaN(sum) || math.Abs(sum) > math.MaxFloat32 {
 		return errors.New("the parameters of RoPE scaling are out of range")

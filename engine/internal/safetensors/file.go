@@ -33,6 +33,9 @@ type Tensor struct {
 // Data returns a new reader of the tensor's bytes.
 func (t Tensor) Data() *io.SectionReader { return io.NewSectionReader(t.from, t.start, t.size) }
 
+// ElementBytes returns the size of an element, or 0 for a type other than BF16, F16 and F32.
+func (t Tensor) ElementBytes() int { return int(elementBytes[t.Type]) }
+
 type entry struct {
 	Type    string  `json:"dtype"`
 	Shape   []int   `json:"shape"`

@@ -17,6 +17,7 @@ from typing import Any
 torch: Any = import_module("torch")
 transformers: Any = import_module("transformers")
 hub: Any = import_module("huggingface_hub")
+safetensors: Any = import_module("safetensors.torch")
 
 # Most sizes are no multiple of a vector's length.
 SHAPE = {
@@ -31,6 +32,17 @@ SHAPE = {
 }
 STRETCH = {"factor": 4.0, "original_max_position_embeddings": 64}
 LLAMA3 = {"rope_type": "llama3", "low_freq_factor": 1.0, "high_freq_factor": 4.0, **STRETCH}
+LATENT = {
+    "num_key_value_heads": 4,
+    "kv_lora_rank": 20,
+    "qk_nope_head_dim": 10,
+    "qk_rope_head_dim": 8,
+    "v_head_dim": 6,
+    "moe_intermediate_size": 6,
+    "first_k_dense_replace": 1,
+}
+# The two differ, so that both the rotary parts and the whole scores are scaled.
+DEEPSEEK_YARN = {"rope_type": "yarn", "mscale": 0.707, "mscale_all_dim": 1.5, **STRETCH}
 TINY: dict[str, tuple[str, str, dict[str, Any]]] = {
     "llama3": ("llama", "bfloat16", {"head_dim": 16, "rope_scaling": LLAMA3}),
     "llama-mha-biases": (
@@ -53,6 +65,86 @@ TINY: dict[str, tuple[str, str, dict[str, Any]]] = {
         "qwen3",
         "bfloat16",
         {"head_dim": 32, "rope_theta": 1000.0, "rope_scaling": {"rope_type": "yarn", **STRETCH}},
+    ),
+    "mixtral-window": (
+        "mixtral",
+        "bfloat16",
+        {"intermediate_size": 10, "num_local_experts": 5, "num_experts_per_tok": 2, "sliding_window": 30},
+    ),
+    "mixtral-stacked": ("mixtral", "float16", {"intermediate_size": 6, "num_local_experts": 3}),
+    "qwen3-moe-dense-layers": (
+        "qwen3_moe",
+        "bfloat16",
+        {
+            "num_hidden_layers": 4,
+            "intermediate_size": 10,
+            "decoder_sparse_step": 2,
+            "mlp_only_layers": [3],
+            "num_experts": 6,
+            "num_experts_per_tok": 3,
+            "moe_intermediate_size": 6,
+            "norm_topk_prob": True,
+        },
+    ),
+    "qwen3-moe-window-stacked": (
+        "qwen3_moe",
+        "bfloat16",
+        {
+            "num_experts": 4,
+            "num_experts_per_tok": 2,
+            "moe_intermediate_size": 6,
+            "use_sliding_window": True,
+            "sliding_window": 30,
+        },
+    ),
+    "deepseek-v2-lite": (
+        "deepseek_v2",
+        "bfloat16",
+        LATENT | {"q_lora_rank": None, "n_routed_experts": 5, "num_experts_per_tok": 2, "rope_scaling": DEEPSEEK_YARN},
+    ),
+    "deepseek-v2-groups-biases": (
+        "deepseek_v2",
+        "float16",
+        LATENT
+        | {
+            "q_lora_rank": 14,
+            "n_routed_experts": 9,
+            "num_experts_per_tok": 4,
+            "topk_method": "group_limited_greedy",
+            "n_group": 3,
+            "topk_group": 2,
+            "routed_scaling_factor": 4.0,
+            "attention_bias": True,
+            "mlp_bias": True,
+        },
+    ),
+    "deepseek-v3-mtp": (
+        "deepseek_v3",
+        "bfloat16",
+        LATENT
+        | {
+            "q_lora_rank": 14,
+            "n_routed_experts": 12,
+            "num_experts_per_tok": 3,
+            "n_group": 4,
+            "topk_group": 2,
+            "rope_scaling": DEEPSEEK_YARN,
+        },
+    ),
+    "deepseek-v3-halves-stacked": (
+        "deepseek_v3",
+        "float32",
+        LATENT
+        | {
+            "q_lora_rank": None,
+            "first_k_dense_replace": 0,
+            "n_routed_experts": 3,
+            "num_experts_per_tok": 2,
+            "n_group": 1,
+            "topk_group": 1,
+            "norm_topk_prob": False,
+            "rope_interleave": False,
+        },
     ),
 }
 QUESTIONS = (
@@ -81,8 +173,38 @@ def greedy(model: Any, prompt: list[int], most: int, stop: int | None = None) ->
 
 
 def load(folder: Path) -> Any:  # noqa: ANN401
-    """Load a checkpoint to compute in float32, with the plainest attention."""
-    return transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32, attn_implementation="eager")
+    """Load a checkpoint to compute in float32, with the plainest attention and experts."""
+    return transformers.AutoModelForCausalLM.from_pretrained(
+        folder, dtype=torch.float32, attn_implementation="eager", experts_implementation="eager"
+    )
+
+
+def experts_chosen(model: Any, tokens: list[int], kv_dtype: Any) -> list[Any]:  # noqa: ANN401
+    """Return each token's experts in each layer, with the KV rounded to a type."""
+    cache = transformers.DynamicCache()
+    update = cache.update
+    cache.update = lambda keys, values, *more, **named: update(
+        keys.to(kv_dtype).float(), values.to(kv_dtype).float(), *more, **named
+    )
+    chosen: list[Any] = []
+    hooks = [
+        module.register_forward_hook(lambda _module, _input, output: chosen.append(output[-1].sort().values.tolist()))
+        for name, module in model.named_modules()
+        if name.endswith(".mlp.gate")
+    ]
+    model(torch.tensor([tokens]), cache=cache, use_cache=True)
+    for hook in hooks:
+        hook.remove()
+    return chosen
+
+
+def add_mtp_layer(folder: Path, config: Any) -> None:  # noqa: ANN401
+    """Add some tensors of the layer for multi-token prediction, which DeepSeek V3 has and transformers drops."""
+    path, width = folder / "model.safetensors", config.hidden_size
+    tensors = {name: tensor.clone() for name, tensor in safetensors.load_file(path).items()}
+    for name, shape in {"eh_proj": (width, 2 * width), "enorm": (width,), "input_layernorm": (width,)}.items():
+        tensors[f"model.layers.{config.num_hidden_layers}.{name}.weight"] = torch.ones(shape, dtype=torch.bfloat16)
+    safetensors.save_file(tensors, path, metadata={"format": "pt"})
 
 
 def tiny(folder: Path, family: str, dtype: str, keys: dict[str, Any]) -> dict[str, Any]:
@@ -91,19 +213,30 @@ def tiny(folder: Path, family: str, dtype: str, keys: dict[str, Any]) -> dict[st
     model = transformers.AutoModelForCausalLM.from_config(config)
     # The usual start has no biases, even gains and flat attention, which would hide mistakes.
     for name, weights in model.named_parameters():
-        if weights.dim() == 2:
-            weights.normal_(0, weights.shape[1] ** -0.5)
+        if weights.dim() >= 2:
+            weights.normal_(0, weights.shape[-1] ** -0.5)
         else:
             weights.normal_(1 if "norm" in name else 0, 0.3)
+    for name, bias in model.named_buffers():
+        if name.endswith("e_score_correction_bias"):
+            bias.normal_(0, 0.15)
     shutil.rmtree(folder, ignore_errors=True)
     model.to(getattr(torch, dtype)).save_pretrained(
-        folder, max_shard_size="40KB" if "sharded" in folder.name else "1GB"
+        folder,
+        max_shard_size="40KB" if "sharded" in folder.name else "1GB",
+        save_original_format="stacked" not in folder.name,
     )
 
     model, steps = load(folder), 6
+    if "mtp" in folder.name:
+        add_mtp_layer(folder, config)
     while True:
         case = greedy(model, torch.randint(config.vocab_size, (70,)).tolist(), steps)
-        if len(case["reply"]) == steps:
+        # A prompt is also drawn again where the engine's bf16 KV would be enough to choose another expert.
+        exact, rounded = (
+            experts_chosen(model, case["prompt"] + case["reply"], kv) for kv in (torch.float32, torch.bfloat16)
+        )
+        if len(case["reply"]) == steps and exact == rounded:
             return {"cases": [case]}
 
 
