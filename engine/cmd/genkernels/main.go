@@ -3,6 +3,9 @@
 package main
 
 import (
+	"flag"
+	"log"
+
 	. "github.com/mmcloughlin/avo/build"
 	. "github.com/mmcloughlin/avo/operand"
 	"github.com/mmcloughlin/avo/reg"
@@ -18,20 +21,22 @@ type isa struct {
 	and, xor func(a, b, dst Op)
 }
 
+var (
+	avx2 = isa{
+		name: "AVX2", lanes: 8, rows: 4, vector: YMM,
+		and: VPAND, xor: VPXOR,
+	}
+	avx512 = isa{
+		name: "AVX512", lanes: 16, rows: 8, vector: ZMM,
+		and: func(a, b, dst Op) { VPANDD(a, b, dst) },
+		xor: func(a, b, dst Op) { VPXORD(a, b, dst) },
+	}
+)
+
 func main() {
 	ConstraintExpr("!purego")
 	constants := expConstants()
-	for _, s := range []isa{
-		{
-			name: "AVX2", lanes: 8, rows: 4, vector: YMM,
-			and: VPAND, xor: VPXOR,
-		},
-		{
-			name: "AVX512", lanes: 16, rows: 8, vector: ZMM,
-			and: func(a, b, dst Op) { VPANDD(a, b, dst) },
-			xor: func(a, b, dst Op) { VPXORD(a, b, dst) },
-		},
-	} {
+	for _, s := range []isa{avx2, avx512} {
 		for rows := 1; rows <= s.rows; rows++ {
 			for _, f := range []format{bf16, f16, f32} {
 				s.dot(f, rows)
@@ -45,7 +50,12 @@ func main() {
 	widenFP8()
 	widenFP4()
 	transpose()
+	quantise()
+	integerDots()
 	Generate()
+	if err := encodeAVXVNNI(flag.Lookup("out").Value.String()); err != nil {
+		log.Fatal(err)
+	}
 }
 
 func (s isa) bytes() int { return 4 * s.lanes }

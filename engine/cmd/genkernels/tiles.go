@@ -98,20 +98,12 @@ func (s isa) dot(f format, rows int) {
 	first, left := param("panels"), param("n")
 
 	Label("tile")
-	entries, disp := [2]reg.Register{first, first}, [2]int{0, s.bytes()}
-	if s.lanes == 16 {
-		Comment("A last panel without a partner is computed twice.")
-		second := GP64()
-		LEAQ(Mem{Base: first, Disp: entryBytes}, second)
-		CMPQ(left, U8(1))
-		CMOVQEQ(first, second)
-		entries[1], disp[1] = second, 0
-	}
+	entries, column := s.panelsOfTile(first, left)
 	var b [2]reg.Register
 	for i, entry := range entries {
 		b[i] = GP64()
 		MOVQ(Mem{Base: entry}, b[i])
-		LEAQ(Mem{Base: param("b"), Index: b[i], Scale: 4, Disp: disp[i] / 4 * f.columnBytes}, b[i])
+		LEAQ(Mem{Base: param("b"), Index: b[i], Scale: 4, Disp: column[i] * f.columnBytes}, b[i])
 	}
 	a := newCursor(param("a"), byteParam("aStride"), rows)
 	bStride, pairs := byteParam("bStride"), param("pairs")
@@ -137,13 +129,32 @@ func (s isa) dot(f format, rows int) {
 	JNZ(LabelRef("pair"))
 
 	for i, entry := range entries {
-		store(tile[i], Mem{Base: entry, Disp: 8}, disp[i])
+		store(tile[i], Mem{Base: entry, Disp: 8}, 4*column[i])
 	}
-	perTile := uint8(s.lanes / 8)
+	s.nextTile(first, left)
+	ret()
+}
+
+// panelsOfTile returns, for each of a tile's two registers, its entry in the list of
+// panels and its first column in that panel.
+func (s isa) panelsOfTile(first, left reg.Register) (entries [2]reg.Register, column [2]int) {
+	if s.lanes < panelWidth {
+		return [2]reg.Register{first, first}, [2]int{0, s.lanes}
+	}
+	Comment("A last panel without a partner is computed twice.")
+	second := GP64()
+	LEAQ(Mem{Base: first, Disp: entryBytes}, second)
+	CMPQ(left, U8(1))
+	CMOVQEQ(first, second)
+	return [2]reg.Register{first, second}, [2]int{}
+}
+
+// nextTile ends the loop over a list of panels.
+func (s isa) nextTile(first, left reg.Register) {
+	perTile := uint8(2 * s.lanes / panelWidth)
 	ADDQ(U8(perTile*entryBytes), first)
 	SUBQ(U8(perTile), left)
 	JG(LabelRef("tile"))
-	ret()
 }
 
 // mix sums one register's width of each vector in a list of runs, under each

@@ -6,8 +6,9 @@ import (
 	"github.com/tmbench/tmbench/engine/internal/bf16"
 )
 
-// Format is the number type of a panel. It says how a run of words holds one
-// pair: elements 2p and 2p+1 of each of the panel's columns.
+// Format is the number type of a panel. A float format says how a run of words holds
+// one pair: elements 2p and 2p+1 of each of the panel's columns. An integer format says
+// how it holds a group, after the columns' scales; see integer.go.
 type Format int
 
 const (
@@ -18,6 +19,11 @@ const (
 	F16
 	// F32 has element 2p of every column, then element 2p+1.
 	F32
+	// Int8 has eight runs of a word for each column. Run q has elements 4q to 4q+3, each plus 128.
+	Int8
+	// Int4 has four such runs, of elements plus 8. The bytes of run r have elements 8r to 8r+3
+	// in their low halves, and the next four in their high halves.
+	Int4
 )
 
 // PairWords returns the length of a pair's run.

@@ -31,6 +31,13 @@ type Set interface {
 	// partly unused may be overlapped by the next.
 	Dot(out, a Rows, b []uint32, format Format, stride int, panels []Panel)
 
+	// Quantise turns x into Groups(len(x)) groups. Zeros fill the last.
+	Quantise(to []Group, x []float32)
+
+	// DotInteger is Dot for Int8 and Int4, whose groups lie one after another. A has
+	// the groups of each row of out in turn.
+	DotInteger(out Rows, a []Group, b []uint32, format Format, panels []Panel)
+
 	// Mix sums the bf16 vectors of the runs under each row of weights. A vector has
 	// out.Width elements, a multiple of 32; its word j holds elements j and
 	// j+out.Width/2.

@@ -174,3 +174,126 @@ func widenFP4AVX2(to *uint32, from *byte, n int, tables *[256][2][16]byte, nibbl
 
 //go:noescape
 func transposeAVX2(to *uint32, from *uint32, pairs int)
+
+//go:noescape
+func quantiseAVX2(to *byte, x *float32, groups int)
+
+//go:noescape
+func dotInt8AVX2x1(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
+
+//go:noescape
+func dotInt4AVX2x1(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
+
+//go:noescape
+func dotInt8AVX2x2(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
+
+//go:noescape
+func dotInt4AVX2x2(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
+
+//go:noescape
+func dotInt8AVX2x3(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
+
+//go:noescape
+func dotInt4AVX2x3(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
+
+//go:noescape
+func dotInt8AVX2x4(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
+
+//go:noescape
+func dotInt4AVX2x4(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
+
+//go:noescape
+func dotInt8AVX2x5(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
+
+//go:noescape
+func dotInt4AVX2x5(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
+
+//go:noescape
+func dotInt8AVX2x6(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
+
+//go:noescape
+func dotInt4AVX2x6(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
+
+//go:noescape
+func dotInt8AVXVNNIx1(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
+
+//go:noescape
+func dotInt4AVXVNNIx1(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
+
+//go:noescape
+func dotInt8AVXVNNIx2(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
+
+//go:noescape
+func dotInt4AVXVNNIx2(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
+
+//go:noescape
+func dotInt8AVXVNNIx3(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
+
+//go:noescape
+func dotInt4AVXVNNIx3(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
+
+//go:noescape
+func dotInt8AVXVNNIx4(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
+
+//go:noescape
+func dotInt4AVXVNNIx4(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
+
+//go:noescape
+func dotInt8AVXVNNIx5(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
+
+//go:noescape
+func dotInt4AVXVNNIx5(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
+
+//go:noescape
+func dotInt8AVXVNNIx6(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
+
+//go:noescape
+func dotInt4AVXVNNIx6(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
+
+//go:noescape
+func dotInt8AVX512VNNIx1(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
+
+//go:noescape
+func dotInt4AVX512VNNIx1(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
+
+//go:noescape
+func dotInt8AVX512VNNIx2(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
+
+//go:noescape
+func dotInt4AVX512VNNIx2(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
+
+//go:noescape
+func dotInt8AVX512VNNIx3(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
+
+//go:noescape
+func dotInt4AVX512VNNIx3(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
+
+//go:noescape
+func dotInt8AVX512VNNIx4(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
+
+//go:noescape
+func dotInt4AVX512VNNIx4(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
+
+//go:noescape
+func dotInt8AVX512VNNIx5(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
+
+//go:noescape
+func dotInt4AVX512VNNIx5(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
+
+//go:noescape
+func dotInt8AVX512VNNIx6(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
+
+//go:noescape
+func dotInt4AVX512VNNIx6(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
+
+//go:noescape
+func dotInt8AVX512VNNIx7(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
+
+//go:noescape
+func dotInt4AVX512VNNIx7(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
+
+//go:noescape
+func dotInt8AVX512VNNIx8(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
+
+//go:noescape
+func dotInt4AVX512VNNIx8(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)

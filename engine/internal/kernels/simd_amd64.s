@@ -4891,3 +4891,11859 @@ pairs:
 	JG          pairs
 	VZEROUPPER
 	RET
+
+DATA quantiseConstants<>+0(SB)/4, $0x3f800000
+DATA quantiseConstants<>+4(SB)/4, $0xbf800000
+DATA quantiseConstants<>+8(SB)/4, $0x3f800000
+DATA quantiseConstants<>+12(SB)/4, $0xbf800000
+DATA quantiseConstants<>+16(SB)/4, $0x3f800000
+DATA quantiseConstants<>+20(SB)/4, $0xbf800000
+DATA quantiseConstants<>+24(SB)/4, $0x3f800000
+DATA quantiseConstants<>+28(SB)/4, $0xbf800000
+DATA quantiseConstants<>+32(SB)/4, $0x3f800000
+DATA quantiseConstants<>+36(SB)/4, $0x3f800000
+DATA quantiseConstants<>+40(SB)/4, $0xbf800000
+DATA quantiseConstants<>+44(SB)/4, $0xbf800000
+DATA quantiseConstants<>+48(SB)/4, $0x3f800000
+DATA quantiseConstants<>+52(SB)/4, $0x3f800000
+DATA quantiseConstants<>+56(SB)/4, $0xbf800000
+DATA quantiseConstants<>+60(SB)/4, $0xbf800000
+DATA quantiseConstants<>+64(SB)/4, $0x3f800000
+DATA quantiseConstants<>+68(SB)/4, $0x3f800000
+DATA quantiseConstants<>+72(SB)/4, $0x3f800000
+DATA quantiseConstants<>+76(SB)/4, $0x3f800000
+DATA quantiseConstants<>+80(SB)/4, $0xbf800000
+DATA quantiseConstants<>+84(SB)/4, $0xbf800000
+DATA quantiseConstants<>+88(SB)/4, $0xbf800000
+DATA quantiseConstants<>+92(SB)/4, $0xbf800000
+DATA quantiseConstants<>+96(SB)/4, $0x7fffffff
+DATA quantiseConstants<>+100(SB)/4, $0x7fffffff
+DATA quantiseConstants<>+104(SB)/4, $0x7fffffff
+DATA quantiseConstants<>+108(SB)/4, $0x7fffffff
+DATA quantiseConstants<>+112(SB)/4, $0x7fffffff
+DATA quantiseConstants<>+116(SB)/4, $0x7fffffff
+DATA quantiseConstants<>+120(SB)/4, $0x7fffffff
+DATA quantiseConstants<>+124(SB)/4, $0x7fffffff
+DATA quantiseConstants<>+128(SB)/4, $0x0da24260
+DATA quantiseConstants<>+132(SB)/4, $0x0da24260
+DATA quantiseConstants<>+136(SB)/4, $0x0da24260
+DATA quantiseConstants<>+140(SB)/4, $0x0da24260
+DATA quantiseConstants<>+144(SB)/4, $0x0da24260
+DATA quantiseConstants<>+148(SB)/4, $0x0da24260
+DATA quantiseConstants<>+152(SB)/4, $0x0da24260
+DATA quantiseConstants<>+156(SB)/4, $0x0da24260
+DATA quantiseConstants<>+160(SB)/4, $0x427c0000
+DATA quantiseConstants<>+164(SB)/4, $0x427c0000
+DATA quantiseConstants<>+168(SB)/4, $0x427c0000
+DATA quantiseConstants<>+172(SB)/4, $0x427c0000
+DATA quantiseConstants<>+176(SB)/4, $0x427c0000
+DATA quantiseConstants<>+180(SB)/4, $0x427c0000
+DATA quantiseConstants<>+184(SB)/4, $0x427c0000
+DATA quantiseConstants<>+188(SB)/4, $0x427c0000
+DATA quantiseConstants<>+192(SB)/4, $0x00000000
+DATA quantiseConstants<>+196(SB)/4, $0x00000004
+DATA quantiseConstants<>+200(SB)/4, $0x00000001
+DATA quantiseConstants<>+204(SB)/4, $0x00000005
+DATA quantiseConstants<>+208(SB)/4, $0x00000002
+DATA quantiseConstants<>+212(SB)/4, $0x00000006
+DATA quantiseConstants<>+216(SB)/4, $0x00000003
+DATA quantiseConstants<>+220(SB)/4, $0x00000007
+GLOBL quantiseConstants<>(SB), RODATA|NOPTR, $224
+
+// func quantiseAVX2(to *byte, x *float32, groups int)
+// Requires: AVX, AVX2, FMA3
+TEXT ·quantiseAVX2(SB), NOSPLIT, $0-24
+	MOVQ    to+0(FP), AX
+	MOVQ    x+8(FP), CX
+	MOVQ    groups+16(FP), DX
+	VMOVUPS quantiseConstants<>+160(SB), Y0
+	VMOVUPS quantiseConstants<>+192(SB), Y1
+
+group:
+	VMOVUPS     (CX), Y2
+	VPERMILPS   $0xb1, Y2, Y3
+	VFMADD132PS quantiseConstants<>+0(SB), Y3, Y2
+	VPERMILPS   $0x4e, Y2, Y3
+	VFMADD132PS quantiseConstants<>+32(SB), Y3, Y2
+	VPERM2F128  $0x01, Y2, Y2, Y3
+	VFMADD132PS quantiseConstants<>+64(SB), Y3, Y2
+	VMOVUPS     32(CX), Y3
+	VPERMILPS   $0xb1, Y3, Y4
+	VFMADD132PS quantiseConstants<>+0(SB), Y4, Y3
+	VPERMILPS   $0x4e, Y3, Y4
+	VFMADD132PS quantiseConstants<>+32(SB), Y4, Y3
+	VPERM2F128  $0x01, Y3, Y3, Y4
+	VFMADD132PS quantiseConstants<>+64(SB), Y4, Y3
+	VMOVUPS     64(CX), Y4
+	VPERMILPS   $0xb1, Y4, Y5
+	VFMADD132PS quantiseConstants<>+0(SB), Y5, Y4
+	VPERMILPS   $0x4e, Y4, Y5
+	VFMADD132PS quantiseConstants<>+32(SB), Y5, Y4
+	VPERM2F128  $0x01, Y4, Y4, Y5
+	VFMADD132PS quantiseConstants<>+64(SB), Y5, Y4
+	VMOVUPS     96(CX), Y5
+	VPERMILPS   $0xb1, Y5, Y6
+	VFMADD132PS quantiseConstants<>+0(SB), Y6, Y5
+	VPERMILPS   $0x4e, Y5, Y6
+	VFMADD132PS quantiseConstants<>+32(SB), Y6, Y5
+	VPERM2F128  $0x01, Y5, Y5, Y6
+	VFMADD132PS quantiseConstants<>+64(SB), Y6, Y5
+	VSUBPS      Y3, Y2, Y6
+	VADDPS      Y3, Y2, Y2
+	VSUBPS      Y5, Y4, Y3
+	VADDPS      Y5, Y4, Y4
+	VSUBPS      Y4, Y2, Y5
+	VADDPS      Y4, Y2, Y2
+	VSUBPS      Y3, Y6, Y4
+	VADDPS      Y3, Y6, Y6
+	VMOVUPS     quantiseConstants<>+128(SB), Y3
+	VANDPS      quantiseConstants<>+96(SB), Y2, Y7
+	VMAXPS      Y7, Y3, Y3
+	VANDPS      quantiseConstants<>+96(SB), Y6, Y7
+	VMAXPS      Y7, Y3, Y3
+	VANDPS      quantiseConstants<>+96(SB), Y5, Y7
+	VMAXPS      Y7, Y3, Y3
+	VANDPS      quantiseConstants<>+96(SB), Y4, Y7
+	VMAXPS      Y7, Y3, Y3
+	VPERMILPS   $0xb1, Y3, Y7
+	VMAXPS      Y7, Y3, Y3
+	VPERMILPS   $0x4e, Y3, Y7
+	VMAXPS      Y7, Y3, Y3
+	VPERM2F128  $0x01, Y3, Y3, Y7
+	VMAXPS      Y7, Y3, Y3
+	VDIVPS      Y3, Y0, Y7
+	VDIVSS      X0, X3, X3
+	VMOVSS      X3, 32(AX)
+	VPXOR       Y3, Y3, Y3
+	VMULPS      Y7, Y2, Y2
+	VCVTPS2DQ   Y2, Y2
+	VPADDD      Y2, Y3, Y3
+	VMULPS      Y7, Y6, Y6
+	VCVTPS2DQ   Y6, Y6
+	VPADDD      Y6, Y3, Y3
+	VMULPS      Y7, Y5, Y5
+	VCVTPS2DQ   Y5, Y5
+	VPADDD      Y5, Y3, Y3
+	VMULPS      Y7, Y4, Y4
+	VCVTPS2DQ   Y4, Y4
+	VPADDD      Y4, Y3, Y3
+	VPERMILPS   $0xb1, Y3, Y7
+	VPADDD      Y7, Y3, Y3
+	VPERMILPS   $0x4e, Y3, Y7
+	VPADDD      Y7, Y3, Y3
+	VPERM2F128  $0x01, Y3, Y3, Y7
+	VPADDD      Y7, Y3, Y3
+	VMOVSS      X3, 36(AX)
+	VPACKSSDW   Y6, Y2, Y2
+	VPACKSSDW   Y4, Y5, Y5
+	VPACKSSWB   Y5, Y2, Y2
+	VPERMD      Y2, Y1, Y2
+	VMOVDQU     Y2, (AX)
+	ADDQ        $0x00000080, CX
+	ADDQ        $0x28, AX
+	DECQ        DX
+	JNZ         group
+	VZEROUPPER
+	RET
+
+DATA integerConstants<>+0(SB)/8, $0x0f0f0f0f0f0f0f0f
+DATA integerConstants<>+8(SB)/8, $0x0f0f0f0f0f0f0f0f
+DATA integerConstants<>+16(SB)/8, $0x0f0f0f0f0f0f0f0f
+DATA integerConstants<>+24(SB)/8, $0x0f0f0f0f0f0f0f0f
+DATA integerConstants<>+32(SB)/8, $0x0f0f0f0f0f0f0f0f
+DATA integerConstants<>+40(SB)/8, $0x0f0f0f0f0f0f0f0f
+DATA integerConstants<>+48(SB)/8, $0x0f0f0f0f0f0f0f0f
+DATA integerConstants<>+56(SB)/8, $0x0f0f0f0f0f0f0f0f
+DATA integerConstants<>+64(SB)/8, $0x0001000100010001
+DATA integerConstants<>+72(SB)/8, $0x0001000100010001
+DATA integerConstants<>+80(SB)/8, $0x0001000100010001
+DATA integerConstants<>+88(SB)/8, $0x0001000100010001
+DATA integerConstants<>+96(SB)/8, $0x0001000100010001
+DATA integerConstants<>+104(SB)/8, $0x0001000100010001
+DATA integerConstants<>+112(SB)/8, $0x0001000100010001
+DATA integerConstants<>+120(SB)/8, $0x0001000100010001
+GLOBL integerConstants<>(SB), RODATA|NOPTR, $128
+
+// func dotInt8AVX2x1(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·dotInt8AVX2x1(SB), $96-56
+	LEAQ 31(SP), AX
+	ANDQ $-32, AX
+	MOVQ panels+40(FP), CX
+	MOVQ n+48(FP), DX
+
+tile:
+	MOVQ    (CX), BX
+	MOVQ    b+32(FP), SI
+	LEAQ    (SI)(BX*4), BX
+	MOVQ    (CX), SI
+	MOVQ    b+32(FP), DI
+	LEAQ    (DI)(SI*4), SI
+	MOVQ    groups+24(FP), DI
+	IMUL3Q  $0x28, DI, R8
+	MOVQ    a+16(FP), R8
+	VPXOR   Y0, Y0, Y0
+	VMOVUPS Y0, (AX)
+	VMOVUPS Y0, 32(AX)
+
+group:
+	PREFETCHT0   2048(BX)
+	PREFETCHT0   2112(BX)
+	PREFETCHT0   2176(BX)
+	PREFETCHT0   2240(BX)
+	PREFETCHT0   2304(BX)
+	PREFETCHT0   2368(BX)
+	PREFETCHT0   2432(BX)
+	PREFETCHT0   2496(BX)
+	PREFETCHT0   2560(BX)
+	VMOVUPS      32(BX), Y0
+	VMOVUPS      64(SI), Y1
+	VBROADCASTSS (R8), Y2
+	VPMADDUBSW   Y2, Y0, Y0
+	VPMADDWD     integerConstants<>+64(SB), Y0, Y0
+	VPMADDUBSW   Y2, Y1, Y1
+	VPMADDWD     integerConstants<>+64(SB), Y1, Y1
+	VMOVUPS      96(BX), Y2
+	VMOVUPS      128(SI), Y3
+	VBROADCASTSS 4(R8), Y4
+	VPMADDUBSW   Y4, Y2, Y2
+	VPMADDWD     integerConstants<>+64(SB), Y2, Y2
+	VPADDD       Y2, Y0, Y0
+	VPMADDUBSW   Y4, Y3, Y2
+	VPMADDWD     integerConstants<>+64(SB), Y2, Y2
+	VPADDD       Y2, Y1, Y1
+	VMOVUPS      160(BX), Y2
+	VMOVUPS      192(SI), Y3
+	VBROADCASTSS 8(R8), Y4
+	VPMADDUBSW   Y4, Y2, Y2
+	VPMADDWD     integerConstants<>+64(SB), Y2, Y2
+	VPADDD       Y2, Y0, Y0
+	VPMADDUBSW   Y4, Y3, Y2
+	VPMADDWD     integerConstants<>+64(SB), Y2, Y2
+	VPADDD       Y2, Y1, Y1
+	VMOVUPS      224(BX), Y2
+	VMOVUPS      256(SI), Y3
+	VBROADCASTSS 12(R8), Y4
+	VPMADDUBSW   Y4, Y2, Y2
+	VPMADDWD     integerConstants<>+64(SB), Y2, Y2
+	VPADDD       Y2, Y0, Y0
+	VPMADDUBSW   Y4, Y3, Y2
+	VPMADDWD     integerConstants<>+64(SB), Y2, Y2
+	VPADDD       Y2, Y1, Y1
+	VMOVUPS      288(BX), Y2
+	VMOVUPS      320(SI), Y3
+	VBROADCASTSS 16(R8), Y4
+	VPMADDUBSW   Y4, Y2, Y2
+	VPMADDWD     integerConstants<>+64(SB), Y2, Y2
+	VPADDD       Y2, Y0, Y0
+	VPMADDUBSW   Y4, Y3, Y2
+	VPMADDWD     integerConstants<>+64(SB), Y2, Y2
+	VPADDD       Y2, Y1, Y1
+	VMOVUPS      352(BX), Y2
+	VMOVUPS      384(SI), Y3
+	VBROADCASTSS 20(R8), Y4
+	VPMADDUBSW   Y4, Y2, Y2
+	VPMADDWD     integerConstants<>+64(SB), Y2, Y2
+	VPADDD       Y2, Y0, Y0
+	VPMADDUBSW   Y4, Y3, Y2
+	VPMADDWD     integerConstants<>+64(SB), Y2, Y2
+	VPADDD       Y2, Y1, Y1
+	VMOVUPS      416(BX), Y2
+	VMOVUPS      448(SI), Y3
+	VBROADCASTSS 24(R8), Y4
+	VPMADDUBSW   Y4, Y2, Y2
+	VPMADDWD     integerConstants<>+64(SB), Y2, Y2
+	VPADDD       Y2, Y0, Y0
+	VPMADDUBSW   Y4, Y3, Y2
+	VPMADDWD     integerConstants<>+64(SB), Y2, Y2
+	VPADDD       Y2, Y1, Y1
+	VMOVUPS      480(BX), Y2
+	VMOVUPS      512(SI), Y3
+	VBROADCASTSS 28(R8), Y4
+	VPMADDUBSW   Y4, Y2, Y2
+	VPMADDWD     integerConstants<>+64(SB), Y2, Y2
+	VPADDD       Y2, Y0, Y0
+	VPMADDUBSW   Y4, Y3, Y2
+	VPMADDWD     integerConstants<>+64(SB), Y2, Y2
+	VPADDD       Y2, Y1, Y1
+	VBROADCASTSS 36(R8), Y2
+	VPSLLD       $0x07, Y2, Y2
+	VPSUBD       Y2, Y0, Y0
+	VCVTDQ2PS    Y0, Y0
+	VPSUBD       Y2, Y1, Y1
+	VCVTDQ2PS    Y1, Y1
+	VPMOVZXWD    (BX), Y2
+	VPSLLD       $0x10, Y2, Y2
+	VPMOVZXWD    16(SI), Y3
+	VPSLLD       $0x10, Y3, Y3
+	VBROADCASTSS 32(R8), Y4
+	VMULPS       Y4, Y2, Y2
+	VFMADD213PS  (AX), Y2, Y0
+	VMOVUPS      Y0, (AX)
+	VMULPS       Y4, Y3, Y0
+	VFMADD213PS  32(AX), Y0, Y1
+	VMOVUPS      Y1, 32(AX)
+	ADDQ         $0x28, R8
+	ADDQ         $0x00000220, BX
+	ADDQ         $0x00000220, SI
+	DECQ         DI
+	JNZ          group
+	VMOVUPS      (AX), Y0
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(CX), DI
+	LEAQ         (BX)(DI*4), BX
+	VMOVUPS      Y0, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      32(AX), Y0
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(CX), DI
+	LEAQ         (BX)(DI*4), BX
+	VMOVUPS      Y0, 32(BX)
+	ADDQ         SI, BX
+	ADDQ         $0x10, CX
+	SUBQ         $0x01, DX
+	JG           tile
+	VZEROUPPER
+	RET
+
+// func dotInt4AVX2x1(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·dotInt4AVX2x1(SB), $96-56
+	LEAQ 31(SP), AX
+	ANDQ $-32, AX
+	MOVQ panels+40(FP), CX
+	MOVQ n+48(FP), DX
+
+tile:
+	MOVQ    (CX), BX
+	MOVQ    b+32(FP), SI
+	LEAQ    (SI)(BX*4), BX
+	MOVQ    (CX), SI
+	MOVQ    b+32(FP), DI
+	LEAQ    (DI)(SI*4), SI
+	MOVQ    groups+24(FP), DI
+	IMUL3Q  $0x28, DI, R8
+	MOVQ    a+16(FP), R8
+	VPXOR   Y0, Y0, Y0
+	VMOVUPS Y0, (AX)
+	VMOVUPS Y0, 32(AX)
+
+group:
+	PREFETCHT0   2048(BX)
+	PREFETCHT0   2112(BX)
+	PREFETCHT0   2176(BX)
+	PREFETCHT0   2240(BX)
+	PREFETCHT0   2304(BX)
+	VMOVUPS      32(BX), Y0
+	VPAND        integerConstants<>+0(SB), Y0, Y0
+	VMOVUPS      64(SI), Y1
+	VPAND        integerConstants<>+0(SB), Y1, Y1
+	VBROADCASTSS (R8), Y2
+	VPMADDUBSW   Y2, Y0, Y0
+	VPMADDUBSW   Y2, Y1, Y1
+	VMOVUPS      32(BX), Y2
+	VPSRLD       $0x04, Y2, Y2
+	VPAND        integerConstants<>+0(SB), Y2, Y2
+	VMOVUPS      64(SI), Y3
+	VPSRLD       $0x04, Y3, Y3
+	VPAND        integerConstants<>+0(SB), Y3, Y3
+	VBROADCASTSS 4(R8), Y4
+	VPMADDUBSW   Y4, Y2, Y2
+	VPADDW       Y2, Y0, Y0
+	VPMADDUBSW   Y4, Y3, Y2
+	VPADDW       Y2, Y1, Y1
+	VMOVUPS      96(BX), Y2
+	VPAND        integerConstants<>+0(SB), Y2, Y2
+	VMOVUPS      128(SI), Y3
+	VPAND        integerConstants<>+0(SB), Y3, Y3
+	VBROADCASTSS 8(R8), Y4
+	VPMADDUBSW   Y4, Y2, Y2
+	VPADDW       Y2, Y0, Y0
+	VPMADDUBSW   Y4, Y3, Y2
+	VPADDW       Y2, Y1, Y1
+	VMOVUPS      96(BX), Y2
+	VPSRLD       $0x04, Y2, Y2
+	VPAND        integerConstants<>+0(SB), Y2, Y2
+	VMOVUPS      128(SI), Y3
+	VPSRLD       $0x04, Y3, Y3
+	VPAND        integerConstants<>+0(SB), Y3, Y3
+	VBROADCASTSS 12(R8), Y4
+	VPMADDUBSW   Y4, Y2, Y2
+	VPADDW       Y2, Y0, Y0
+	VPMADDUBSW   Y4, Y3, Y2
+	VPADDW       Y2, Y1, Y1
+	VMOVUPS      160(BX), Y2
+	VPAND        integerConstants<>+0(SB), Y2, Y2
+	VMOVUPS      192(SI), Y3
+	VPAND        integerConstants<>+0(SB), Y3, Y3
+	VBROADCASTSS 16(R8), Y4
+	VPMADDUBSW   Y4, Y2, Y2
+	VPADDW       Y2, Y0, Y0
+	VPMADDUBSW   Y4, Y3, Y2
+	VPADDW       Y2, Y1, Y1
+	VMOVUPS      160(BX), Y2
+	VPSRLD       $0x04, Y2, Y2
+	VPAND        integerConstants<>+0(SB), Y2, Y2
+	VMOVUPS      192(SI), Y3
+	VPSRLD       $0x04, Y3, Y3
+	VPAND        integerConstants<>+0(SB), Y3, Y3
+	VBROADCASTSS 20(R8), Y4
+	VPMADDUBSW   Y4, Y2, Y2
+	VPADDW       Y2, Y0, Y0
+	VPMADDUBSW   Y4, Y3, Y2
+	VPADDW       Y2, Y1, Y1
+	VMOVUPS      224(BX), Y2
+	VPAND        integerConstants<>+0(SB), Y2, Y2
+	VMOVUPS      256(SI), Y3
+	VPAND        integerConstants<>+0(SB), Y3, Y3
+	VBROADCASTSS 24(R8), Y4
+	VPMADDUBSW   Y4, Y2, Y2
+	VPADDW       Y2, Y0, Y0
+	VPMADDUBSW   Y4, Y3, Y2
+	VPADDW       Y2, Y1, Y1
+	VMOVUPS      224(BX), Y2
+	VPSRLD       $0x04, Y2, Y2
+	VPAND        integerConstants<>+0(SB), Y2, Y2
+	VMOVUPS      256(SI), Y3
+	VPSRLD       $0x04, Y3, Y3
+	VPAND        integerConstants<>+0(SB), Y3, Y3
+	VBROADCASTSS 28(R8), Y4
+	VPMADDUBSW   Y4, Y2, Y2
+	VPADDW       Y2, Y0, Y0
+	VPMADDUBSW   Y4, Y3, Y2
+	VPADDW       Y2, Y1, Y1
+	VBROADCASTSS 36(R8), Y2
+	VPSLLD       $0x03, Y2, Y2
+	VPMADDWD     integerConstants<>+64(SB), Y0, Y0
+	VPSUBD       Y2, Y0, Y0
+	VCVTDQ2PS    Y0, Y0
+	VPMADDWD     integerConstants<>+64(SB), Y1, Y1
+	VPSUBD       Y2, Y1, Y1
+	VCVTDQ2PS    Y1, Y1
+	VPMOVZXWD    (BX), Y2
+	VPSLLD       $0x10, Y2, Y2
+	VPMOVZXWD    16(SI), Y3
+	VPSLLD       $0x10, Y3, Y3
+	VBROADCASTSS 32(R8), Y4
+	VMULPS       Y4, Y2, Y2
+	VFMADD213PS  (AX), Y2, Y0
+	VMOVUPS      Y0, (AX)
+	VMULPS       Y4, Y3, Y0
+	VFMADD213PS  32(AX), Y0, Y1
+	VMOVUPS      Y1, 32(AX)
+	ADDQ         $0x28, R8
+	ADDQ         $0x00000120, BX
+	ADDQ         $0x00000120, SI
+	DECQ         DI
+	JNZ          group
+	VMOVUPS      (AX), Y0
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(CX), DI
+	LEAQ         (BX)(DI*4), BX
+	VMOVUPS      Y0, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      32(AX), Y0
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(CX), DI
+	LEAQ         (BX)(DI*4), BX
+	VMOVUPS      Y0, 32(BX)
+	ADDQ         SI, BX
+	ADDQ         $0x10, CX
+	SUBQ         $0x01, DX
+	JG           tile
+	VZEROUPPER
+	RET
+
+// func dotInt8AVX2x2(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·dotInt8AVX2x2(SB), $160-56
+	LEAQ 31(SP), AX
+	ANDQ $-32, AX
+	MOVQ panels+40(FP), CX
+	MOVQ n+48(FP), DX
+
+tile:
+	MOVQ    (CX), BX
+	MOVQ    b+32(FP), SI
+	LEAQ    (SI)(BX*4), BX
+	MOVQ    (CX), SI
+	MOVQ    b+32(FP), DI
+	LEAQ    (DI)(SI*4), SI
+	MOVQ    groups+24(FP), DI
+	IMUL3Q  $0x28, DI, R8
+	MOVQ    a+16(FP), R9
+	VPXOR   Y0, Y0, Y0
+	VMOVUPS Y0, (AX)
+	VMOVUPS Y0, 64(AX)
+	VMOVUPS Y0, 32(AX)
+	VMOVUPS Y0, 96(AX)
+
+group:
+	PREFETCHT0   2048(BX)
+	PREFETCHT0   2112(BX)
+	PREFETCHT0   2176(BX)
+	PREFETCHT0   2240(BX)
+	PREFETCHT0   2304(BX)
+	PREFETCHT0   2368(BX)
+	PREFETCHT0   2432(BX)
+	PREFETCHT0   2496(BX)
+	PREFETCHT0   2560(BX)
+	VMOVUPS      32(BX), Y0
+	VMOVUPS      64(SI), Y1
+	VBROADCASTSS (R9), Y2
+	VPMADDUBSW   Y2, Y0, Y3
+	VPMADDWD     integerConstants<>+64(SB), Y3, Y3
+	VPMADDUBSW   Y2, Y1, Y2
+	VPMADDWD     integerConstants<>+64(SB), Y2, Y2
+	VBROADCASTSS (R9)(R8*1), Y4
+	VPMADDUBSW   Y4, Y0, Y0
+	VPMADDWD     integerConstants<>+64(SB), Y0, Y0
+	VPMADDUBSW   Y4, Y1, Y1
+	VPMADDWD     integerConstants<>+64(SB), Y1, Y1
+	VMOVUPS      96(BX), Y4
+	VMOVUPS      128(SI), Y5
+	VBROADCASTSS 4(R9), Y6
+	VPMADDUBSW   Y6, Y4, Y7
+	VPMADDWD     integerConstants<>+64(SB), Y7, Y7
+	VPADDD       Y7, Y3, Y3
+	VPMADDUBSW   Y6, Y5, Y6
+	VPMADDWD     integerConstants<>+64(SB), Y6, Y6
+	VPADDD       Y6, Y2, Y2
+	VBROADCASTSS 4(R9)(R8*1), Y6
+	VPMADDUBSW   Y6, Y4, Y4
+	VPMADDWD     integerConstants<>+64(SB), Y4, Y4
+	VPADDD       Y4, Y0, Y0
+	VPMADDUBSW   Y6, Y5, Y4
+	VPMADDWD     integerConstants<>+64(SB), Y4, Y4
+	VPADDD       Y4, Y1, Y1
+	VMOVUPS      160(BX), Y4
+	VMOVUPS      192(SI), Y5
+	VBROADCASTSS 8(R9), Y6
+	VPMADDUBSW   Y6, Y4, Y7
+	VPMADDWD     integerConstants<>+64(SB), Y7, Y7
+	VPADDD       Y7, Y3, Y3
+	VPMADDUBSW   Y6, Y5, Y6
+	VPMADDWD     integerConstants<>+64(SB), Y6, Y6
+	VPADDD       Y6, Y2, Y2
+	VBROADCASTSS 8(R9)(R8*1), Y6
+	VPMADDUBSW   Y6, Y4, Y4
+	VPMADDWD     integerConstants<>+64(SB), Y4, Y4
+	VPADDD       Y4, Y0, Y0
+	VPMADDUBSW   Y6, Y5, Y4
+	VPMADDWD     integerConstants<>+64(SB), Y4, Y4
+	VPADDD       Y4, Y1, Y1
+	VMOVUPS      224(BX), Y4
+	VMOVUPS      256(SI), Y5
+	VBROADCASTSS 12(R9), Y6
+	VPMADDUBSW   Y6, Y4, Y7
+	VPMADDWD     integerConstants<>+64(SB), Y7, Y7
+	VPADDD       Y7, Y3, Y3
+	VPMADDUBSW   Y6, Y5, Y6
+	VPMADDWD     integerConstants<>+64(SB), Y6, Y6
+	VPADDD       Y6, Y2, Y2
+	VBROADCASTSS 12(R9)(R8*1), Y6
+	VPMADDUBSW   Y6, Y4, Y4
+	VPMADDWD     integerConstants<>+64(SB), Y4, Y4
+	VPADDD       Y4, Y0, Y0
+	VPMADDUBSW   Y6, Y5, Y4
+	VPMADDWD     integerConstants<>+64(SB), Y4, Y4
+	VPADDD       Y4, Y1, Y1
+	VMOVUPS      288(BX), Y4
+	VMOVUPS      320(SI), Y5
+	VBROADCASTSS 16(R9), Y6
+	VPMADDUBSW   Y6, Y4, Y7
+	VPMADDWD     integerConstants<>+64(SB), Y7, Y7
+	VPADDD       Y7, Y3, Y3
+	VPMADDUBSW   Y6, Y5, Y6
+	VPMADDWD     integerConstants<>+64(SB), Y6, Y6
+	VPADDD       Y6, Y2, Y2
+	VBROADCASTSS 16(R9)(R8*1), Y6
+	VPMADDUBSW   Y6, Y4, Y4
+	VPMADDWD     integerConstants<>+64(SB), Y4, Y4
+	VPADDD       Y4, Y0, Y0
+	VPMADDUBSW   Y6, Y5, Y4
+	VPMADDWD     integerConstants<>+64(SB), Y4, Y4
+	VPADDD       Y4, Y1, Y1
+	VMOVUPS      352(BX), Y4
+	VMOVUPS      384(SI), Y5
+	VBROADCASTSS 20(R9), Y6
+	VPMADDUBSW   Y6, Y4, Y7
+	VPMADDWD     integerConstants<>+64(SB), Y7, Y7
+	VPADDD       Y7, Y3, Y3
+	VPMADDUBSW   Y6, Y5, Y6
+	VPMADDWD     integerConstants<>+64(SB), Y6, Y6
+	VPADDD       Y6, Y2, Y2
+	VBROADCASTSS 20(R9)(R8*1), Y6
+	VPMADDUBSW   Y6, Y4, Y4
+	VPMADDWD     integerConstants<>+64(SB), Y4, Y4
+	VPADDD       Y4, Y0, Y0
+	VPMADDUBSW   Y6, Y5, Y4
+	VPMADDWD     integerConstants<>+64(SB), Y4, Y4
+	VPADDD       Y4, Y1, Y1
+	VMOVUPS      416(BX), Y4
+	VMOVUPS      448(SI), Y5
+	VBROADCASTSS 24(R9), Y6
+	VPMADDUBSW   Y6, Y4, Y7
+	VPMADDWD     integerConstants<>+64(SB), Y7, Y7
+	VPADDD       Y7, Y3, Y3
+	VPMADDUBSW   Y6, Y5, Y6
+	VPMADDWD     integerConstants<>+64(SB), Y6, Y6
+	VPADDD       Y6, Y2, Y2
+	VBROADCASTSS 24(R9)(R8*1), Y6
+	VPMADDUBSW   Y6, Y4, Y4
+	VPMADDWD     integerConstants<>+64(SB), Y4, Y4
+	VPADDD       Y4, Y0, Y0
+	VPMADDUBSW   Y6, Y5, Y4
+	VPMADDWD     integerConstants<>+64(SB), Y4, Y4
+	VPADDD       Y4, Y1, Y1
+	VMOVUPS      480(BX), Y4
+	VMOVUPS      512(SI), Y5
+	VBROADCASTSS 28(R9), Y6
+	VPMADDUBSW   Y6, Y4, Y7
+	VPMADDWD     integerConstants<>+64(SB), Y7, Y7
+	VPADDD       Y7, Y3, Y3
+	VPMADDUBSW   Y6, Y5, Y6
+	VPMADDWD     integerConstants<>+64(SB), Y6, Y6
+	VPADDD       Y6, Y2, Y2
+	VBROADCASTSS 28(R9)(R8*1), Y6
+	VPMADDUBSW   Y6, Y4, Y4
+	VPMADDWD     integerConstants<>+64(SB), Y4, Y4
+	VPADDD       Y4, Y0, Y0
+	VPMADDUBSW   Y6, Y5, Y4
+	VPMADDWD     integerConstants<>+64(SB), Y4, Y4
+	VPADDD       Y4, Y1, Y1
+	VBROADCASTSS 36(R9), Y4
+	VPSLLD       $0x07, Y4, Y4
+	VPSUBD       Y4, Y3, Y3
+	VCVTDQ2PS    Y3, Y3
+	VPSUBD       Y4, Y2, Y2
+	VCVTDQ2PS    Y2, Y2
+	VBROADCASTSS 36(R9)(R8*1), Y4
+	VPSLLD       $0x07, Y4, Y4
+	VPSUBD       Y4, Y0, Y0
+	VCVTDQ2PS    Y0, Y0
+	VPSUBD       Y4, Y1, Y1
+	VCVTDQ2PS    Y1, Y1
+	VPMOVZXWD    (BX), Y4
+	VPSLLD       $0x10, Y4, Y4
+	VPMOVZXWD    16(SI), Y5
+	VPSLLD       $0x10, Y5, Y5
+	VBROADCASTSS 32(R9), Y6
+	VMULPS       Y6, Y4, Y7
+	VFMADD213PS  (AX), Y7, Y3
+	VMOVUPS      Y3, (AX)
+	VMULPS       Y6, Y5, Y3
+	VFMADD213PS  64(AX), Y3, Y2
+	VMOVUPS      Y2, 64(AX)
+	VBROADCASTSS 32(R9)(R8*1), Y2
+	VMULPS       Y2, Y4, Y3
+	VFMADD213PS  32(AX), Y3, Y0
+	VMOVUPS      Y0, 32(AX)
+	VMULPS       Y2, Y5, Y0
+	VFMADD213PS  96(AX), Y0, Y1
+	VMOVUPS      Y1, 96(AX)
+	ADDQ         $0x28, R9
+	ADDQ         $0x00000220, BX
+	ADDQ         $0x00000220, SI
+	DECQ         DI
+	JNZ          group
+	VMOVUPS      (AX), Y0
+	VMOVUPS      32(AX), Y1
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(CX), DI
+	LEAQ         (BX)(DI*4), BX
+	VMOVUPS      Y0, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y1, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      64(AX), Y0
+	VMOVUPS      96(AX), Y1
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(CX), DI
+	LEAQ         (BX)(DI*4), BX
+	VMOVUPS      Y0, 32(BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y1, 32(BX)
+	ADDQ         SI, BX
+	ADDQ         $0x10, CX
+	SUBQ         $0x01, DX
+	JG           tile
+	VZEROUPPER
+	RET
+
+// func dotInt4AVX2x2(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·dotInt4AVX2x2(SB), $160-56
+	LEAQ 31(SP), AX
+	ANDQ $-32, AX
+	MOVQ panels+40(FP), CX
+	MOVQ n+48(FP), DX
+
+tile:
+	MOVQ    (CX), BX
+	MOVQ    b+32(FP), SI
+	LEAQ    (SI)(BX*4), BX
+	MOVQ    (CX), SI
+	MOVQ    b+32(FP), DI
+	LEAQ    (DI)(SI*4), SI
+	MOVQ    groups+24(FP), DI
+	IMUL3Q  $0x28, DI, R8
+	MOVQ    a+16(FP), R9
+	VPXOR   Y0, Y0, Y0
+	VMOVUPS Y0, (AX)
+	VMOVUPS Y0, 64(AX)
+	VMOVUPS Y0, 32(AX)
+	VMOVUPS Y0, 96(AX)
+
+group:
+	PREFETCHT0   2048(BX)
+	PREFETCHT0   2112(BX)
+	PREFETCHT0   2176(BX)
+	PREFETCHT0   2240(BX)
+	PREFETCHT0   2304(BX)
+	VMOVUPS      32(BX), Y0
+	VPAND        integerConstants<>+0(SB), Y0, Y0
+	VMOVUPS      64(SI), Y1
+	VPAND        integerConstants<>+0(SB), Y1, Y1
+	VBROADCASTSS (R9), Y2
+	VPMADDUBSW   Y2, Y0, Y3
+	VPMADDUBSW   Y2, Y1, Y2
+	VBROADCASTSS (R9)(R8*1), Y4
+	VPMADDUBSW   Y4, Y0, Y0
+	VPMADDUBSW   Y4, Y1, Y1
+	VMOVUPS      32(BX), Y4
+	VPSRLD       $0x04, Y4, Y4
+	VPAND        integerConstants<>+0(SB), Y4, Y4
+	VMOVUPS      64(SI), Y5
+	VPSRLD       $0x04, Y5, Y5
+	VPAND        integerConstants<>+0(SB), Y5, Y5
+	VBROADCASTSS 4(R9), Y6
+	VPMADDUBSW   Y6, Y4, Y7
+	VPADDW       Y7, Y3, Y3
+	VPMADDUBSW   Y6, Y5, Y6
+	VPADDW       Y6, Y2, Y2
+	VBROADCASTSS 4(R9)(R8*1), Y6
+	VPMADDUBSW   Y6, Y4, Y4
+	VPADDW       Y4, Y0, Y0
+	VPMADDUBSW   Y6, Y5, Y4
+	VPADDW       Y4, Y1, Y1
+	VMOVUPS      96(BX), Y4
+	VPAND        integerConstants<>+0(SB), Y4, Y4
+	VMOVUPS      128(SI), Y5
+	VPAND        integerConstants<>+0(SB), Y5, Y5
+	VBROADCASTSS 8(R9), Y6
+	VPMADDUBSW   Y6, Y4, Y7
+	VPADDW       Y7, Y3, Y3
+	VPMADDUBSW   Y6, Y5, Y6
+	VPADDW       Y6, Y2, Y2
+	VBROADCASTSS 8(R9)(R8*1), Y6
+	VPMADDUBSW   Y6, Y4, Y4
+	VPADDW       Y4, Y0, Y0
+	VPMADDUBSW   Y6, Y5, Y4
+	VPADDW       Y4, Y1, Y1
+	VMOVUPS      96(BX), Y4
+	VPSRLD       $0x04, Y4, Y4
+	VPAND        integerConstants<>+0(SB), Y4, Y4
+	VMOVUPS      128(SI), Y5
+	VPSRLD       $0x04, Y5, Y5
+	VPAND        integerConstants<>+0(SB), Y5, Y5
+	VBROADCASTSS 12(R9), Y6
+	VPMADDUBSW   Y6, Y4, Y7
+	VPADDW       Y7, Y3, Y3
+	VPMADDUBSW   Y6, Y5, Y6
+	VPADDW       Y6, Y2, Y2
+	VBROADCASTSS 12(R9)(R8*1), Y6
+	VPMADDUBSW   Y6, Y4, Y4
+	VPADDW       Y4, Y0, Y0
+	VPMADDUBSW   Y6, Y5, Y4
+	VPADDW       Y4, Y1, Y1
+	VMOVUPS      160(BX), Y4
+	VPAND        integerConstants<>+0(SB), Y4, Y4
+	VMOVUPS      192(SI), Y5
+	VPAND        integerConstants<>+0(SB), Y5, Y5
+	VBROADCASTSS 16(R9), Y6
+	VPMADDUBSW   Y6, Y4, Y7
+	VPADDW       Y7, Y3, Y3
+	VPMADDUBSW   Y6, Y5, Y6
+	VPADDW       Y6, Y2, Y2
+	VBROADCASTSS 16(R9)(R8*1), Y6
+	VPMADDUBSW   Y6, Y4, Y4
+	VPADDW       Y4, Y0, Y0
+	VPMADDUBSW   Y6, Y5, Y4
+	VPADDW       Y4, Y1, Y1
+	VMOVUPS      160(BX), Y4
+	VPSRLD       $0x04, Y4, Y4
+	VPAND        integerConstants<>+0(SB), Y4, Y4
+	VMOVUPS      192(SI), Y5
+	VPSRLD       $0x04, Y5, Y5
+	VPAND        integerConstants<>+0(SB), Y5, Y5
+	VBROADCASTSS 20(R9), Y6
+	VPMADDUBSW   Y6, Y4, Y7
+	VPADDW       Y7, Y3, Y3
+	VPMADDUBSW   Y6, Y5, Y6
+	VPADDW       Y6, Y2, Y2
+	VBROADCASTSS 20(R9)(R8*1), Y6
+	VPMADDUBSW   Y6, Y4, Y4
+	VPADDW       Y4, Y0, Y0
+	VPMADDUBSW   Y6, Y5, Y4
+	VPADDW       Y4, Y1, Y1
+	VMOVUPS      224(BX), Y4
+	VPAND        integerConstants<>+0(SB), Y4, Y4
+	VMOVUPS      256(SI), Y5
+	VPAND        integerConstants<>+0(SB), Y5, Y5
+	VBROADCASTSS 24(R9), Y6
+	VPMADDUBSW   Y6, Y4, Y7
+	VPADDW       Y7, Y3, Y3
+	VPMADDUBSW   Y6, Y5, Y6
+	VPADDW       Y6, Y2, Y2
+	VBROADCASTSS 24(R9)(R8*1), Y6
+	VPMADDUBSW   Y6, Y4, Y4
+	VPADDW       Y4, Y0, Y0
+	VPMADDUBSW   Y6, Y5, Y4
+	VPADDW       Y4, Y1, Y1
+	VMOVUPS      224(BX), Y4
+	VPSRLD       $0x04, Y4, Y4
+	VPAND        integerConstants<>+0(SB), Y4, Y4
+	VMOVUPS      256(SI), Y5
+	VPSRLD       $0x04, Y5, Y5
+	VPAND        integerConstants<>+0(SB), Y5, Y5
+	VBROADCASTSS 28(R9), Y6
+	VPMADDUBSW   Y6, Y4, Y7
+	VPADDW       Y7, Y3, Y3
+	VPMADDUBSW   Y6, Y5, Y6
+	VPADDW       Y6, Y2, Y2
+	VBROADCASTSS 28(R9)(R8*1), Y6
+	VPMADDUBSW   Y6, Y4, Y4
+	VPADDW       Y4, Y0, Y0
+	VPMADDUBSW   Y6, Y5, Y4
+	VPADDW       Y4, Y1, Y1
+	VBROADCASTSS 36(R9), Y4
+	VPSLLD       $0x03, Y4, Y4
+	VPMADDWD     integerConstants<>+64(SB), Y3, Y3
+	VPSUBD       Y4, Y3, Y3
+	VCVTDQ2PS    Y3, Y3
+	VPMADDWD     integerConstants<>+64(SB), Y2, Y2
+	VPSUBD       Y4, Y2, Y2
+	VCVTDQ2PS    Y2, Y2
+	VBROADCASTSS 36(R9)(R8*1), Y4
+	VPSLLD       $0x03, Y4, Y4
+	VPMADDWD     integerConstants<>+64(SB), Y0, Y0
+	VPSUBD       Y4, Y0, Y0
+	VCVTDQ2PS    Y0, Y0
+	VPMADDWD     integerConstants<>+64(SB), Y1, Y1
+	VPSUBD       Y4, Y1, Y1
+	VCVTDQ2PS    Y1, Y1
+	VPMOVZXWD    (BX), Y4
+	VPSLLD       $0x10, Y4, Y4
+	VPMOVZXWD    16(SI), Y5
+	VPSLLD       $0x10, Y5, Y5
+	VBROADCASTSS 32(R9), Y6
+	VMULPS       Y6, Y4, Y7
+	VFMADD213PS  (AX), Y7, Y3
+	VMOVUPS      Y3, (AX)
+	VMULPS       Y6, Y5, Y3
+	VFMADD213PS  64(AX), Y3, Y2
+	VMOVUPS      Y2, 64(AX)
+	VBROADCASTSS 32(R9)(R8*1), Y2
+	VMULPS       Y2, Y4, Y3
+	VFMADD213PS  32(AX), Y3, Y0
+	VMOVUPS      Y0, 32(AX)
+	VMULPS       Y2, Y5, Y0
+	VFMADD213PS  96(AX), Y0, Y1
+	VMOVUPS      Y1, 96(AX)
+	ADDQ         $0x28, R9
+	ADDQ         $0x00000120, BX
+	ADDQ         $0x00000120, SI
+	DECQ         DI
+	JNZ          group
+	VMOVUPS      (AX), Y0
+	VMOVUPS      32(AX), Y1
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(CX), DI
+	LEAQ         (BX)(DI*4), BX
+	VMOVUPS      Y0, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y1, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      64(AX), Y0
+	VMOVUPS      96(AX), Y1
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(CX), DI
+	LEAQ         (BX)(DI*4), BX
+	VMOVUPS      Y0, 32(BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y1, 32(BX)
+	ADDQ         SI, BX
+	ADDQ         $0x10, CX
+	SUBQ         $0x01, DX
+	JG           tile
+	VZEROUPPER
+	RET
+
+// func dotInt8AVX2x3(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·dotInt8AVX2x3(SB), $224-56
+	LEAQ 31(SP), AX
+	ANDQ $-32, AX
+	MOVQ panels+40(FP), CX
+	MOVQ n+48(FP), DX
+
+tile:
+	MOVQ    (CX), BX
+	MOVQ    b+32(FP), SI
+	LEAQ    (SI)(BX*4), BX
+	MOVQ    (CX), SI
+	MOVQ    b+32(FP), DI
+	LEAQ    (DI)(SI*4), SI
+	MOVQ    groups+24(FP), DI
+	IMUL3Q  $0x28, DI, R8
+	MOVQ    a+16(FP), R9
+	VPXOR   Y0, Y0, Y0
+	VMOVUPS Y0, (AX)
+	VMOVUPS Y0, 96(AX)
+	VMOVUPS Y0, 32(AX)
+	VMOVUPS Y0, 128(AX)
+	VMOVUPS Y0, 64(AX)
+	VMOVUPS Y0, 160(AX)
+
+group:
+	PREFETCHT0   2048(BX)
+	PREFETCHT0   2112(BX)
+	PREFETCHT0   2176(BX)
+	PREFETCHT0   2240(BX)
+	PREFETCHT0   2304(BX)
+	PREFETCHT0   2368(BX)
+	PREFETCHT0   2432(BX)
+	PREFETCHT0   2496(BX)
+	PREFETCHT0   2560(BX)
+	VMOVUPS      32(BX), Y0
+	VMOVUPS      64(SI), Y1
+	VBROADCASTSS (R9), Y2
+	VPMADDUBSW   Y2, Y0, Y3
+	VPMADDWD     integerConstants<>+64(SB), Y3, Y3
+	VPMADDUBSW   Y2, Y1, Y2
+	VPMADDWD     integerConstants<>+64(SB), Y2, Y2
+	VBROADCASTSS (R9)(R8*1), Y4
+	VPMADDUBSW   Y4, Y0, Y5
+	VPMADDWD     integerConstants<>+64(SB), Y5, Y5
+	VPMADDUBSW   Y4, Y1, Y4
+	VPMADDWD     integerConstants<>+64(SB), Y4, Y4
+	VBROADCASTSS (R9)(R8*2), Y6
+	VPMADDUBSW   Y6, Y0, Y0
+	VPMADDWD     integerConstants<>+64(SB), Y0, Y0
+	VPMADDUBSW   Y6, Y1, Y1
+	VPMADDWD     integerConstants<>+64(SB), Y1, Y1
+	VMOVUPS      96(BX), Y6
+	VMOVUPS      128(SI), Y7
+	VBROADCASTSS 4(R9), Y8
+	VPMADDUBSW   Y8, Y6, Y9
+	VPMADDWD     integerConstants<>+64(SB), Y9, Y9
+	VPADDD       Y9, Y3, Y3
+	VPMADDUBSW   Y8, Y7, Y8
+	VPMADDWD     integerConstants<>+64(SB), Y8, Y8
+	VPADDD       Y8, Y2, Y2
+	VBROADCASTSS 4(R9)(R8*1), Y8
+	VPMADDUBSW   Y8, Y6, Y9
+	VPMADDWD     integerConstants<>+64(SB), Y9, Y9
+	VPADDD       Y9, Y5, Y5
+	VPMADDUBSW   Y8, Y7, Y8
+	VPMADDWD     integerConstants<>+64(SB), Y8, Y8
+	VPADDD       Y8, Y4, Y4
+	VBROADCASTSS 4(R9)(R8*2), Y8
+	VPMADDUBSW   Y8, Y6, Y6
+	VPMADDWD     integerConstants<>+64(SB), Y6, Y6
+	VPADDD       Y6, Y0, Y0
+	VPMADDUBSW   Y8, Y7, Y6
+	VPMADDWD     integerConstants<>+64(SB), Y6, Y6
+	VPADDD       Y6, Y1, Y1
+	VMOVUPS      160(BX), Y6
+	VMOVUPS      192(SI), Y7
+	VBROADCASTSS 8(R9), Y8
+	VPMADDUBSW   Y8, Y6, Y9
+	VPMADDWD     integerConstants<>+64(SB), Y9, Y9
+	VPADDD       Y9, Y3, Y3
+	VPMADDUBSW   Y8, Y7, Y8
+	VPMADDWD     integerConstants<>+64(SB), Y8, Y8
+	VPADDD       Y8, Y2, Y2
+	VBROADCASTSS 8(R9)(R8*1), Y8
+	VPMADDUBSW   Y8, Y6, Y9
+	VPMADDWD     integerConstants<>+64(SB), Y9, Y9
+	VPADDD       Y9, Y5, Y5
+	VPMADDUBSW   Y8, Y7, Y8
+	VPMADDWD     integerConstants<>+64(SB), Y8, Y8
+	VPADDD       Y8, Y4, Y4
+	VBROADCASTSS 8(R9)(R8*2), Y8
+	VPMADDUBSW   Y8, Y6, Y6
+	VPMADDWD     integerConstants<>+64(SB), Y6, Y6
+	VPADDD       Y6, Y0, Y0
+	VPMADDUBSW   Y8, Y7, Y6
+	VPMADDWD     integerConstants<>+64(SB), Y6, Y6
+	VPADDD       Y6, Y1, Y1
+	VMOVUPS      224(BX), Y6
+	VMOVUPS      256(SI), Y7
+	VBROADCASTSS 12(R9), Y8
+	VPMADDUBSW   Y8, Y6, Y9
+	VPMADDWD     integerConstants<>+64(SB), Y9, Y9
+	VPADDD       Y9, Y3, Y3
+	VPMADDUBSW   Y8, Y7, Y8
+	VPMADDWD     integerConstants<>+64(SB), Y8, Y8
+	VPADDD       Y8, Y2, Y2
+	VBROADCASTSS 12(R9)(R8*1), Y8
+	VPMADDUBSW   Y8, Y6, Y9
+	VPMADDWD     integerConstants<>+64(SB), Y9, Y9
+	VPADDD       Y9, Y5, Y5
+	VPMADDUBSW   Y8, Y7, Y8
+	VPMADDWD     integerConstants<>+64(SB), Y8, Y8
+	VPADDD       Y8, Y4, Y4
+	VBROADCASTSS 12(R9)(R8*2), Y8
+	VPMADDUBSW   Y8, Y6, Y6
+	VPMADDWD     integerConstants<>+64(SB), Y6, Y6
+	VPADDD       Y6, Y0, Y0
+	VPMADDUBSW   Y8, Y7, Y6
+	VPMADDWD     integerConstants<>+64(SB), Y6, Y6
+	VPADDD       Y6, Y1, Y1
+	VMOVUPS      288(BX), Y6
+	VMOVUPS      320(SI), Y7
+	VBROADCASTSS 16(R9), Y8
+	VPMADDUBSW   Y8, Y6, Y9
+	VPMADDWD     integerConstants<>+64(SB), Y9, Y9
+	VPADDD       Y9, Y3, Y3
+	VPMADDUBSW   Y8, Y7, Y8
+	VPMADDWD     integerConstants<>+64(SB), Y8, Y8
+	VPADDD       Y8, Y2, Y2
+	VBROADCASTSS 16(R9)(R8*1), Y8
+	VPMADDUBSW   Y8, Y6, Y9
+	VPMADDWD     integerConstants<>+64(SB), Y9, Y9
+	VPADDD       Y9, Y5, Y5
+	VPMADDUBSW   Y8, Y7, Y8
+	VPMADDWD     integerConstants<>+64(SB), Y8, Y8
+	VPADDD       Y8, Y4, Y4
+	VBROADCASTSS 16(R9)(R8*2), Y8
+	VPMADDUBSW   Y8, Y6, Y6
+	VPMADDWD     integerConstants<>+64(SB), Y6, Y6
+	VPADDD       Y6, Y0, Y0
+	VPMADDUBSW   Y8, Y7, Y6
+	VPMADDWD     integerConstants<>+64(SB), Y6, Y6
+	VPADDD       Y6, Y1, Y1
+	VMOVUPS      352(BX), Y6
+	VMOVUPS      384(SI), Y7
+	VBROADCASTSS 20(R9), Y8
+	VPMADDUBSW   Y8, Y6, Y9
+	VPMADDWD     integerConstants<>+64(SB), Y9, Y9
+	VPADDD       Y9, Y3, Y3
+	VPMADDUBSW   Y8, Y7, Y8
+	VPMADDWD     integerConstants<>+64(SB), Y8, Y8
+	VPADDD       Y8, Y2, Y2
+	VBROADCASTSS 20(R9)(R8*1), Y8
+	VPMADDUBSW   Y8, Y6, Y9
+	VPMADDWD     integerConstants<>+64(SB), Y9, Y9
+	VPADDD       Y9, Y5, Y5
+	VPMADDUBSW   Y8, Y7, Y8
+	VPMADDWD     integerConstants<>+64(SB), Y8, Y8
+	VPADDD       Y8, Y4, Y4
+	VBROADCASTSS 20(R9)(R8*2), Y8
+	VPMADDUBSW   Y8, Y6, Y6
+	VPMADDWD     integerConstants<>+64(SB), Y6, Y6
+	VPADDD       Y6, Y0, Y0
+	VPMADDUBSW   Y8, Y7, Y6
+	VPMADDWD     integerConstants<>+64(SB), Y6, Y6
+	VPADDD       Y6, Y1, Y1
+	VMOVUPS      416(BX), Y6
+	VMOVUPS      448(SI), Y7
+	VBROADCASTSS 24(R9), Y8
+	VPMADDUBSW   Y8, Y6, Y9
+	VPMADDWD     integerConstants<>+64(SB), Y9, Y9
+	VPADDD       Y9, Y3, Y3
+	VPMADDUBSW   Y8, Y7, Y8
+	VPMADDWD     integerConstants<>+64(SB), Y8, Y8
+	VPADDD       Y8, Y2, Y2
+	VBROADCASTSS 24(R9)(R8*1), Y8
+	VPMADDUBSW   Y8, Y6, Y9
+	VPMADDWD     integerConstants<>+64(SB), Y9, Y9
+	VPADDD       Y9, Y5, Y5
+	VPMADDUBSW   Y8, Y7, Y8
+	VPMADDWD     integerConstants<>+64(SB), Y8, Y8
+	VPADDD       Y8, Y4, Y4
+	VBROADCASTSS 24(R9)(R8*2), Y8
+	VPMADDUBSW   Y8, Y6, Y6
+	VPMADDWD     integerConstants<>+64(SB), Y6, Y6
+	VPADDD       Y6, Y0, Y0
+	VPMADDUBSW   Y8, Y7, Y6
+	VPMADDWD     integerConstants<>+64(SB), Y6, Y6
+	VPADDD       Y6, Y1, Y1
+	VMOVUPS      480(BX), Y6
+	VMOVUPS      512(SI), Y7
+	VBROADCASTSS 28(R9), Y8
+	VPMADDUBSW   Y8, Y6, Y9
+	VPMADDWD     integerConstants<>+64(SB), Y9, Y9
+	VPADDD       Y9, Y3, Y3
+	VPMADDUBSW   Y8, Y7, Y8
+	VPMADDWD     integerConstants<>+64(SB), Y8, Y8
+	VPADDD       Y8, Y2, Y2
+	VBROADCASTSS 28(R9)(R8*1), Y8
+	VPMADDUBSW   Y8, Y6, Y9
+	VPMADDWD     integerConstants<>+64(SB), Y9, Y9
+	VPADDD       Y9, Y5, Y5
+	VPMADDUBSW   Y8, Y7, Y8
+	VPMADDWD     integerConstants<>+64(SB), Y8, Y8
+	VPADDD       Y8, Y4, Y4
+	VBROADCASTSS 28(R9)(R8*2), Y8
+	VPMADDUBSW   Y8, Y6, Y6
+	VPMADDWD     integerConstants<>+64(SB), Y6, Y6
+	VPADDD       Y6, Y0, Y0
+	VPMADDUBSW   Y8, Y7, Y6
+	VPMADDWD     integerConstants<>+64(SB), Y6, Y6
+	VPADDD       Y6, Y1, Y1
+	VBROADCASTSS 36(R9), Y6
+	VPSLLD       $0x07, Y6, Y6
+	VPSUBD       Y6, Y3, Y3
+	VCVTDQ2PS    Y3, Y3
+	VPSUBD       Y6, Y2, Y2
+	VCVTDQ2PS    Y2, Y2
+	VBROADCASTSS 36(R9)(R8*1), Y6
+	VPSLLD       $0x07, Y6, Y6
+	VPSUBD       Y6, Y5, Y5
+	VCVTDQ2PS    Y5, Y5
+	VPSUBD       Y6, Y4, Y4
+	VCVTDQ2PS    Y4, Y4
+	VBROADCASTSS 36(R9)(R8*2), Y6
+	VPSLLD       $0x07, Y6, Y6
+	VPSUBD       Y6, Y0, Y0
+	VCVTDQ2PS    Y0, Y0
+	VPSUBD       Y6, Y1, Y1
+	VCVTDQ2PS    Y1, Y1
+	VPMOVZXWD    (BX), Y6
+	VPSLLD       $0x10, Y6, Y6
+	VPMOVZXWD    16(SI), Y7
+	VPSLLD       $0x10, Y7, Y7
+	VBROADCASTSS 32(R9), Y8
+	VMULPS       Y8, Y6, Y9
+	VFMADD213PS  (AX), Y9, Y3
+	VMOVUPS      Y3, (AX)
+	VMULPS       Y8, Y7, Y3
+	VFMADD213PS  96(AX), Y3, Y2
+	VMOVUPS      Y2, 96(AX)
+	VBROADCASTSS 32(R9)(R8*1), Y2
+	VMULPS       Y2, Y6, Y3
+	VFMADD213PS  32(AX), Y3, Y5
+	VMOVUPS      Y5, 32(AX)
+	VMULPS       Y2, Y7, Y2
+	VFMADD213PS  128(AX), Y2, Y4
+	VMOVUPS      Y4, 128(AX)
+	VBROADCASTSS 32(R9)(R8*2), Y2
+	VMULPS       Y2, Y6, Y3
+	VFMADD213PS  64(AX), Y3, Y0
+	VMOVUPS      Y0, 64(AX)
+	VMULPS       Y2, Y7, Y0
+	VFMADD213PS  160(AX), Y0, Y1
+	VMOVUPS      Y1, 160(AX)
+	ADDQ         $0x28, R9
+	ADDQ         $0x00000220, BX
+	ADDQ         $0x00000220, SI
+	DECQ         DI
+	JNZ          group
+	VMOVUPS      (AX), Y0
+	VMOVUPS      32(AX), Y1
+	VMOVUPS      64(AX), Y2
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(CX), DI
+	LEAQ         (BX)(DI*4), BX
+	VMOVUPS      Y0, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y1, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y2, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      96(AX), Y0
+	VMOVUPS      128(AX), Y1
+	VMOVUPS      160(AX), Y2
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(CX), DI
+	LEAQ         (BX)(DI*4), BX
+	VMOVUPS      Y0, 32(BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y1, 32(BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y2, 32(BX)
+	ADDQ         SI, BX
+	ADDQ         $0x10, CX
+	SUBQ         $0x01, DX
+	JG           tile
+	VZEROUPPER
+	RET
+
+// func dotInt4AVX2x3(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·dotInt4AVX2x3(SB), $224-56
+	LEAQ 31(SP), AX
+	ANDQ $-32, AX
+	MOVQ panels+40(FP), CX
+	MOVQ n+48(FP), DX
+
+tile:
+	MOVQ    (CX), BX
+	MOVQ    b+32(FP), SI
+	LEAQ    (SI)(BX*4), BX
+	MOVQ    (CX), SI
+	MOVQ    b+32(FP), DI
+	LEAQ    (DI)(SI*4), SI
+	MOVQ    groups+24(FP), DI
+	IMUL3Q  $0x28, DI, R8
+	MOVQ    a+16(FP), R9
+	VPXOR   Y0, Y0, Y0
+	VMOVUPS Y0, (AX)
+	VMOVUPS Y0, 96(AX)
+	VMOVUPS Y0, 32(AX)
+	VMOVUPS Y0, 128(AX)
+	VMOVUPS Y0, 64(AX)
+	VMOVUPS Y0, 160(AX)
+
+group:
+	PREFETCHT0   2048(BX)
+	PREFETCHT0   2112(BX)
+	PREFETCHT0   2176(BX)
+	PREFETCHT0   2240(BX)
+	PREFETCHT0   2304(BX)
+	VMOVUPS      32(BX), Y0
+	VPAND        integerConstants<>+0(SB), Y0, Y0
+	VMOVUPS      64(SI), Y1
+	VPAND        integerConstants<>+0(SB), Y1, Y1
+	VBROADCASTSS (R9), Y2
+	VPMADDUBSW   Y2, Y0, Y3
+	VPMADDUBSW   Y2, Y1, Y2
+	VBROADCASTSS (R9)(R8*1), Y4
+	VPMADDUBSW   Y4, Y0, Y5
+	VPMADDUBSW   Y4, Y1, Y4
+	VBROADCASTSS (R9)(R8*2), Y6
+	VPMADDUBSW   Y6, Y0, Y0
+	VPMADDUBSW   Y6, Y1, Y1
+	VMOVUPS      32(BX), Y6
+	VPSRLD       $0x04, Y6, Y6
+	VPAND        integerConstants<>+0(SB), Y6, Y6
+	VMOVUPS      64(SI), Y7
+	VPSRLD       $0x04, Y7, Y7
+	VPAND        integerConstants<>+0(SB), Y7, Y7
+	VBROADCASTSS 4(R9), Y8
+	VPMADDUBSW   Y8, Y6, Y9
+	VPADDW       Y9, Y3, Y3
+	VPMADDUBSW   Y8, Y7, Y8
+	VPADDW       Y8, Y2, Y2
+	VBROADCASTSS 4(R9)(R8*1), Y8
+	VPMADDUBSW   Y8, Y6, Y9
+	VPADDW       Y9, Y5, Y5
+	VPMADDUBSW   Y8, Y7, Y8
+	VPADDW       Y8, Y4, Y4
+	VBROADCASTSS 4(R9)(R8*2), Y8
+	VPMADDUBSW   Y8, Y6, Y6
+	VPADDW       Y6, Y0, Y0
+	VPMADDUBSW   Y8, Y7, Y6
+	VPADDW       Y6, Y1, Y1
+	VMOVUPS      96(BX), Y6
+	VPAND        integerConstants<>+0(SB), Y6, Y6
+	VMOVUPS      128(SI), Y7
+	VPAND        integerConstants<>+0(SB), Y7, Y7
+	VBROADCASTSS 8(R9), Y8
+	VPMADDUBSW   Y8, Y6, Y9
+	VPADDW       Y9, Y3, Y3
+	VPMADDUBSW   Y8, Y7, Y8
+	VPADDW       Y8, Y2, Y2
+	VBROADCASTSS 8(R9)(R8*1), Y8
+	VPMADDUBSW   Y8, Y6, Y9
+	VPADDW       Y9, Y5, Y5
+	VPMADDUBSW   Y8, Y7, Y8
+	VPADDW       Y8, Y4, Y4
+	VBROADCASTSS 8(R9)(R8*2), Y8
+	VPMADDUBSW   Y8, Y6, Y6
+	VPADDW       Y6, Y0, Y0
+	VPMADDUBSW   Y8, Y7, Y6
+	VPADDW       Y6, Y1, Y1
+	VMOVUPS      96(BX), Y6
+	VPSRLD       $0x04, Y6, Y6
+	VPAND        integerConstants<>+0(SB), Y6, Y6
+	VMOVUPS      128(SI), Y7
+	VPSRLD       $0x04, Y7, Y7
+	VPAND        integerConstants<>+0(SB), Y7, Y7
+	VBROADCASTSS 12(R9), Y8
+	VPMADDUBSW   Y8, Y6, Y9
+	VPADDW       Y9, Y3, Y3
+	VPMADDUBSW   Y8, Y7, Y8
+	VPADDW       Y8, Y2, Y2
+	VBROADCASTSS 12(R9)(R8*1), Y8
+	VPMADDUBSW   Y8, Y6, Y9
+	VPADDW       Y9, Y5, Y5
+	VPMADDUBSW   Y8, Y7, Y8
+	VPADDW       Y8, Y4, Y4
+	VBROADCASTSS 12(R9)(R8*2), Y8
+	VPMADDUBSW   Y8, Y6, Y6
+	VPADDW       Y6, Y0, Y0
+	VPMADDUBSW   Y8, Y7, Y6
+	VPADDW       Y6, Y1, Y1
+	VMOVUPS      160(BX), Y6
+	VPAND        integerConstants<>+0(SB), Y6, Y6
+	VMOVUPS      192(SI), Y7
+	VPAND        integerConstants<>+0(SB), Y7, Y7
+	VBROADCASTSS 16(R9), Y8
+	VPMADDUBSW   Y8, Y6, Y9
+	VPADDW       Y9, Y3, Y3
+	VPMADDUBSW   Y8, Y7, Y8
+	VPADDW       Y8, Y2, Y2
+	VBROADCASTSS 16(R9)(R8*1), Y8
+	VPMADDUBSW   Y8, Y6, Y9
+	VPADDW       Y9, Y5, Y5
+	VPMADDUBSW   Y8, Y7, Y8
+	VPADDW       Y8, Y4, Y4
+	VBROADCASTSS 16(R9)(R8*2), Y8
+	VPMADDUBSW   Y8, Y6, Y6
+	VPADDW       Y6, Y0, Y0
+	VPMADDUBSW   Y8, Y7, Y6
+	VPADDW       Y6, Y1, Y1
+	VMOVUPS      160(BX), Y6
+	VPSRLD       $0x04, Y6, Y6
+	VPAND        integerConstants<>+0(SB), Y6, Y6
+	VMOVUPS      192(SI), Y7
+	VPSRLD       $0x04, Y7, Y7
+	VPAND        integerConstants<>+0(SB), Y7, Y7
+	VBROADCASTSS 20(R9), Y8
+	VPMADDUBSW   Y8, Y6, Y9
+	VPADDW       Y9, Y3, Y3
+	VPMADDUBSW   Y8, Y7, Y8
+	VPADDW       Y8, Y2, Y2
+	VBROADCASTSS 20(R9)(R8*1), Y8
+	VPMADDUBSW   Y8, Y6, Y9
+	VPADDW       Y9, Y5, Y5
+	VPMADDUBSW   Y8, Y7, Y8
+	VPADDW       Y8, Y4, Y4
+	VBROADCASTSS 20(R9)(R8*2), Y8
+	VPMADDUBSW   Y8, Y6, Y6
+	VPADDW       Y6, Y0, Y0
+	VPMADDUBSW   Y8, Y7, Y6
+	VPADDW       Y6, Y1, Y1
+	VMOVUPS      224(BX), Y6
+	VPAND        integerConstants<>+0(SB), Y6, Y6
+	VMOVUPS      256(SI), Y7
+	VPAND        integerConstants<>+0(SB), Y7, Y7
+	VBROADCASTSS 24(R9), Y8
+	VPMADDUBSW   Y8, Y6, Y9
+	VPADDW       Y9, Y3, Y3
+	VPMADDUBSW   Y8, Y7, Y8
+	VPADDW       Y8, Y2, Y2
+	VBROADCASTSS 24(R9)(R8*1), Y8
+	VPMADDUBSW   Y8, Y6, Y9
+	VPADDW       Y9, Y5, Y5
+	VPMADDUBSW   Y8, Y7, Y8
+	VPADDW       Y8, Y4, Y4
+	VBROADCASTSS 24(R9)(R8*2), Y8
+	VPMADDUBSW   Y8, Y6, Y6
+	VPADDW       Y6, Y0, Y0
+	VPMADDUBSW   Y8, Y7, Y6
+	VPADDW       Y6, Y1, Y1
+	VMOVUPS      224(BX), Y6
+	VPSRLD       $0x04, Y6, Y6
+	VPAND        integerConstants<>+0(SB), Y6, Y6
+	VMOVUPS      256(SI), Y7
+	VPSRLD       $0x04, Y7, Y7
+	VPAND        integerConstants<>+0(SB), Y7, Y7
+	VBROADCASTSS 28(R9), Y8
+	VPMADDUBSW   Y8, Y6, Y9
+	VPADDW       Y9, Y3, Y3
+	VPMADDUBSW   Y8, Y7, Y8
+	VPADDW       Y8, Y2, Y2
+	VBROADCASTSS 28(R9)(R8*1), Y8
+	VPMADDUBSW   Y8, Y6, Y9
+	VPADDW       Y9, Y5, Y5
+	VPMADDUBSW   Y8, Y7, Y8
+	VPADDW       Y8, Y4, Y4
+	VBROADCASTSS 28(R9)(R8*2), Y8
+	VPMADDUBSW   Y8, Y6, Y6
+	VPADDW       Y6, Y0, Y0
+	VPMADDUBSW   Y8, Y7, Y6
+	VPADDW       Y6, Y1, Y1
+	VBROADCASTSS 36(R9), Y6
+	VPSLLD       $0x03, Y6, Y6
+	VPMADDWD     integerConstants<>+64(SB), Y3, Y3
+	VPSUBD       Y6, Y3, Y3
+	VCVTDQ2PS    Y3, Y3
+	VPMADDWD     integerConstants<>+64(SB), Y2, Y2
+	VPSUBD       Y6, Y2, Y2
+	VCVTDQ2PS    Y2, Y2
+	VBROADCASTSS 36(R9)(R8*1), Y6
+	VPSLLD       $0x03, Y6, Y6
+	VPMADDWD     integerConstants<>+64(SB), Y5, Y5
+	VPSUBD       Y6, Y5, Y5
+	VCVTDQ2PS    Y5, Y5
+	VPMADDWD     integerConstants<>+64(SB), Y4, Y4
+	VPSUBD       Y6, Y4, Y4
+	VCVTDQ2PS    Y4, Y4
+	VBROADCASTSS 36(R9)(R8*2), Y6
+	VPSLLD       $0x03, Y6, Y6
+	VPMADDWD     integerConstants<>+64(SB), Y0, Y0
+	VPSUBD       Y6, Y0, Y0
+	VCVTDQ2PS    Y0, Y0
+	VPMADDWD     integerConstants<>+64(SB), Y1, Y1
+	VPSUBD       Y6, Y1, Y1
+	VCVTDQ2PS    Y1, Y1
+	VPMOVZXWD    (BX), Y6
+	VPSLLD       $0x10, Y6, Y6
+	VPMOVZXWD    16(SI), Y7
+	VPSLLD       $0x10, Y7, Y7
+	VBROADCASTSS 32(R9), Y8
+	VMULPS       Y8, Y6, Y9
+	VFMADD213PS  (AX), Y9, Y3
+	VMOVUPS      Y3, (AX)
+	VMULPS       Y8, Y7, Y3
+	VFMADD213PS  96(AX), Y3, Y2
+	VMOVUPS      Y2, 96(AX)
+	VBROADCASTSS 32(R9)(R8*1), Y2
+	VMULPS       Y2, Y6, Y3
+	VFMADD213PS  32(AX), Y3, Y5
+	VMOVUPS      Y5, 32(AX)
+	VMULPS       Y2, Y7, Y2
+	VFMADD213PS  128(AX), Y2, Y4
+	VMOVUPS      Y4, 128(AX)
+	VBROADCASTSS 32(R9)(R8*2), Y2
+	VMULPS       Y2, Y6, Y3
+	VFMADD213PS  64(AX), Y3, Y0
+	VMOVUPS      Y0, 64(AX)
+	VMULPS       Y2, Y7, Y0
+	VFMADD213PS  160(AX), Y0, Y1
+	VMOVUPS      Y1, 160(AX)
+	ADDQ         $0x28, R9
+	ADDQ         $0x00000120, BX
+	ADDQ         $0x00000120, SI
+	DECQ         DI
+	JNZ          group
+	VMOVUPS      (AX), Y0
+	VMOVUPS      32(AX), Y1
+	VMOVUPS      64(AX), Y2
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(CX), DI
+	LEAQ         (BX)(DI*4), BX
+	VMOVUPS      Y0, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y1, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y2, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      96(AX), Y0
+	VMOVUPS      128(AX), Y1
+	VMOVUPS      160(AX), Y2
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(CX), DI
+	LEAQ         (BX)(DI*4), BX
+	VMOVUPS      Y0, 32(BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y1, 32(BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y2, 32(BX)
+	ADDQ         SI, BX
+	ADDQ         $0x10, CX
+	SUBQ         $0x01, DX
+	JG           tile
+	VZEROUPPER
+	RET
+
+// func dotInt8AVX2x4(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·dotInt8AVX2x4(SB), $288-56
+	LEAQ 31(SP), AX
+	ANDQ $-32, AX
+	MOVQ panels+40(FP), CX
+	MOVQ n+48(FP), DX
+
+tile:
+	MOVQ    (CX), BX
+	MOVQ    b+32(FP), SI
+	LEAQ    (SI)(BX*4), BX
+	MOVQ    (CX), SI
+	MOVQ    b+32(FP), DI
+	LEAQ    (DI)(SI*4), SI
+	MOVQ    groups+24(FP), DI
+	IMUL3Q  $0x28, DI, R8
+	MOVQ    a+16(FP), R9
+	LEAQ    (R8)(R8*2), R10
+	VPXOR   Y0, Y0, Y0
+	VMOVUPS Y0, (AX)
+	VMOVUPS Y0, 128(AX)
+	VMOVUPS Y0, 32(AX)
+	VMOVUPS Y0, 160(AX)
+	VMOVUPS Y0, 64(AX)
+	VMOVUPS Y0, 192(AX)
+	VMOVUPS Y0, 96(AX)
+	VMOVUPS Y0, 224(AX)
+
+group:
+	PREFETCHT0   2048(BX)
+	PREFETCHT0   2112(BX)
+	PREFETCHT0   2176(BX)
+	PREFETCHT0   2240(BX)
+	PREFETCHT0   2304(BX)
+	PREFETCHT0   2368(BX)
+	PREFETCHT0   2432(BX)
+	PREFETCHT0   2496(BX)
+	PREFETCHT0   2560(BX)
+	VMOVUPS      32(BX), Y0
+	VMOVUPS      64(SI), Y1
+	VBROADCASTSS (R9), Y2
+	VPMADDUBSW   Y2, Y0, Y3
+	VPMADDWD     integerConstants<>+64(SB), Y3, Y3
+	VPMADDUBSW   Y2, Y1, Y2
+	VPMADDWD     integerConstants<>+64(SB), Y2, Y2
+	VBROADCASTSS (R9)(R8*1), Y4
+	VPMADDUBSW   Y4, Y0, Y5
+	VPMADDWD     integerConstants<>+64(SB), Y5, Y5
+	VPMADDUBSW   Y4, Y1, Y4
+	VPMADDWD     integerConstants<>+64(SB), Y4, Y4
+	VBROADCASTSS (R9)(R8*2), Y6
+	VPMADDUBSW   Y6, Y0, Y7
+	VPMADDWD     integerConstants<>+64(SB), Y7, Y7
+	VPMADDUBSW   Y6, Y1, Y6
+	VPMADDWD     integerConstants<>+64(SB), Y6, Y6
+	VBROADCASTSS (R9)(R10*1), Y8
+	VPMADDUBSW   Y8, Y0, Y0
+	VPMADDWD     integerConstants<>+64(SB), Y0, Y0
+	VPMADDUBSW   Y8, Y1, Y1
+	VPMADDWD     integerConstants<>+64(SB), Y1, Y1
+	VMOVUPS      96(BX), Y8
+	VMOVUPS      128(SI), Y9
+	VBROADCASTSS 4(R9), Y10
+	VPMADDUBSW   Y10, Y8, Y11
+	VPMADDWD     integerConstants<>+64(SB), Y11, Y11
+	VPADDD       Y11, Y3, Y3
+	VPMADDUBSW   Y10, Y9, Y10
+	VPMADDWD     integerConstants<>+64(SB), Y10, Y10
+	VPADDD       Y10, Y2, Y2
+	VBROADCASTSS 4(R9)(R8*1), Y10
+	VPMADDUBSW   Y10, Y8, Y11
+	VPMADDWD     integerConstants<>+64(SB), Y11, Y11
+	VPADDD       Y11, Y5, Y5
+	VPMADDUBSW   Y10, Y9, Y10
+	VPMADDWD     integerConstants<>+64(SB), Y10, Y10
+	VPADDD       Y10, Y4, Y4
+	VBROADCASTSS 4(R9)(R8*2), Y10
+	VPMADDUBSW   Y10, Y8, Y11
+	VPMADDWD     integerConstants<>+64(SB), Y11, Y11
+	VPADDD       Y11, Y7, Y7
+	VPMADDUBSW   Y10, Y9, Y10
+	VPMADDWD     integerConstants<>+64(SB), Y10, Y10
+	VPADDD       Y10, Y6, Y6
+	VBROADCASTSS 4(R9)(R10*1), Y10
+	VPMADDUBSW   Y10, Y8, Y8
+	VPMADDWD     integerConstants<>+64(SB), Y8, Y8
+	VPADDD       Y8, Y0, Y0
+	VPMADDUBSW   Y10, Y9, Y8
+	VPMADDWD     integerConstants<>+64(SB), Y8, Y8
+	VPADDD       Y8, Y1, Y1
+	VMOVUPS      160(BX), Y8
+	VMOVUPS      192(SI), Y9
+	VBROADCASTSS 8(R9), Y10
+	VPMADDUBSW   Y10, Y8, Y11
+	VPMADDWD     integerConstants<>+64(SB), Y11, Y11
+	VPADDD       Y11, Y3, Y3
+	VPMADDUBSW   Y10, Y9, Y10
+	VPMADDWD     integerConstants<>+64(SB), Y10, Y10
+	VPADDD       Y10, Y2, Y2
+	VBROADCASTSS 8(R9)(R8*1), Y10
+	VPMADDUBSW   Y10, Y8, Y11
+	VPMADDWD     integerConstants<>+64(SB), Y11, Y11
+	VPADDD       Y11, Y5, Y5
+	VPMADDUBSW   Y10, Y9, Y10
+	VPMADDWD     integerConstants<>+64(SB), Y10, Y10
+	VPADDD       Y10, Y4, Y4
+	VBROADCASTSS 8(R9)(R8*2), Y10
+	VPMADDUBSW   Y10, Y8, Y11
+	VPMADDWD     integerConstants<>+64(SB), Y11, Y11
+	VPADDD       Y11, Y7, Y7
+	VPMADDUBSW   Y10, Y9, Y10
+	VPMADDWD     integerConstants<>+64(SB), Y10, Y10
+	VPADDD       Y10, Y6, Y6
+	VBROADCASTSS 8(R9)(R10*1), Y10
+	VPMADDUBSW   Y10, Y8, Y8
+	VPMADDWD     integerConstants<>+64(SB), Y8, Y8
+	VPADDD       Y8, Y0, Y0
+	VPMADDUBSW   Y10, Y9, Y8
+	VPMADDWD     integerConstants<>+64(SB), Y8, Y8
+	VPADDD       Y8, Y1, Y1
+	VMOVUPS      224(BX), Y8
+	VMOVUPS      256(SI), Y9
+	VBROADCASTSS 12(R9), Y10
+	VPMADDUBSW   Y10, Y8, Y11
+	VPMADDWD     integerConstants<>+64(SB), Y11, Y11
+	VPADDD       Y11, Y3, Y3
+	VPMADDUBSW   Y10, Y9, Y10
+	VPMADDWD     integerConstants<>+64(SB), Y10, Y10
+	VPADDD       Y10, Y2, Y2
+	VBROADCASTSS 12(R9)(R8*1), Y10
+	VPMADDUBSW   Y10, Y8, Y11
+	VPMADDWD     integerConstants<>+64(SB), Y11, Y11
+	VPADDD       Y11, Y5, Y5
+	VPMADDUBSW   Y10, Y9, Y10
+	VPMADDWD     integerConstants<>+64(SB), Y10, Y10
+	VPADDD       Y10, Y4, Y4
+	VBROADCASTSS 12(R9)(R8*2), Y10
+	VPMADDUBSW   Y10, Y8, Y11
+	VPMADDWD     integerConstants<>+64(SB), Y11, Y11
+	VPADDD       Y11, Y7, Y7
+	VPMADDUBSW   Y10, Y9, Y10
+	VPMADDWD     integerConstants<>+64(SB), Y10, Y10
+	VPADDD       Y10, Y6, Y6
+	VBROADCASTSS 12(R9)(R10*1), Y10
+	VPMADDUBSW   Y10, Y8, Y8
+	VPMADDWD     integerConstants<>+64(SB), Y8, Y8
+	VPADDD       Y8, Y0, Y0
+	VPMADDUBSW   Y10, Y9, Y8
+	VPMADDWD     integerConstants<>+64(SB), Y8, Y8
+	VPADDD       Y8, Y1, Y1
+	VMOVUPS      288(BX), Y8
+	VMOVUPS      320(SI), Y9
+	VBROADCASTSS 16(R9), Y10
+	VPMADDUBSW   Y10, Y8, Y11
+	VPMADDWD     integerConstants<>+64(SB), Y11, Y11
+	VPADDD       Y11, Y3, Y3
+	VPMADDUBSW   Y10, Y9, Y10
+	VPMADDWD     integerConstants<>+64(SB), Y10, Y10
+	VPADDD       Y10, Y2, Y2
+	VBROADCASTSS 16(R9)(R8*1), Y10
+	VPMADDUBSW   Y10, Y8, Y11
+	VPMADDWD     integerConstants<>+64(SB), Y11, Y11
+	VPADDD       Y11, Y5, Y5
+	VPMADDUBSW   Y10, Y9, Y10
+	VPMADDWD     integerConstants<>+64(SB), Y10, Y10
+	VPADDD       Y10, Y4, Y4
+	VBROADCASTSS 16(R9)(R8*2), Y10
+	VPMADDUBSW   Y10, Y8, Y11
+	VPMADDWD     integerConstants<>+64(SB), Y11, Y11
+	VPADDD       Y11, Y7, Y7
+	VPMADDUBSW   Y10, Y9, Y10
+	VPMADDWD     integerConstants<>+64(SB), Y10, Y10
+	VPADDD       Y10, Y6, Y6
+	VBROADCASTSS 16(R9)(R10*1), Y10
+	VPMADDUBSW   Y10, Y8, Y8
+	VPMADDWD     integerConstants<>+64(SB), Y8, Y8
+	VPADDD       Y8, Y0, Y0
+	VPMADDUBSW   Y10, Y9, Y8
+	VPMADDWD     integerConstants<>+64(SB), Y8, Y8
+	VPADDD       Y8, Y1, Y1
+	VMOVUPS      352(BX), Y8
+	VMOVUPS      384(SI), Y9
+	VBROADCASTSS 20(R9), Y10
+	VPMADDUBSW   Y10, Y8, Y11
+	VPMADDWD     integerConstants<>+64(SB), Y11, Y11
+	VPADDD       Y11, Y3, Y3
+	VPMADDUBSW   Y10, Y9, Y10
+	VPMADDWD     integerConstants<>+64(SB), Y10, Y10
+	VPADDD       Y10, Y2, Y2
+	VBROADCASTSS 20(R9)(R8*1), Y10
+	VPMADDUBSW   Y10, Y8, Y11
+	VPMADDWD     integerConstants<>+64(SB), Y11, Y11
+	VPADDD       Y11, Y5, Y5
+	VPMADDUBSW   Y10, Y9, Y10
+	VPMADDWD     integerConstants<>+64(SB), Y10, Y10
+	VPADDD       Y10, Y4, Y4
+	VBROADCASTSS 20(R9)(R8*2), Y10
+	VPMADDUBSW   Y10, Y8, Y11
+	VPMADDWD     integerConstants<>+64(SB), Y11, Y11
+	VPADDD       Y11, Y7, Y7
+	VPMADDUBSW   Y10, Y9, Y10
+	VPMADDWD     integerConstants<>+64(SB), Y10, Y10
+	VPADDD       Y10, Y6, Y6
+	VBROADCASTSS 20(R9)(R10*1), Y10
+	VPMADDUBSW   Y10, Y8, Y8
+	VPMADDWD     integerConstants<>+64(SB), Y8, Y8
+	VPADDD       Y8, Y0, Y0
+	VPMADDUBSW   Y10, Y9, Y8
+	VPMADDWD     integerConstants<>+64(SB), Y8, Y8
+	VPADDD       Y8, Y1, Y1
+	VMOVUPS      416(BX), Y8
+	VMOVUPS      448(SI), Y9
+	VBROADCASTSS 24(R9), Y10
+	VPMADDUBSW   Y10, Y8, Y11
+	VPMADDWD     integerConstants<>+64(SB), Y11, Y11
+	VPADDD       Y11, Y3, Y3
+	VPMADDUBSW   Y10, Y9, Y10
+	VPMADDWD     integerConstants<>+64(SB), Y10, Y10
+	VPADDD       Y10, Y2, Y2
+	VBROADCASTSS 24(R9)(R8*1), Y10
+	VPMADDUBSW   Y10, Y8, Y11
+	VPMADDWD     integerConstants<>+64(SB), Y11, Y11
+	VPADDD       Y11, Y5, Y5
+	VPMADDUBSW   Y10, Y9, Y10
+	VPMADDWD     integerConstants<>+64(SB), Y10, Y10
+	VPADDD       Y10, Y4, Y4
+	VBROADCASTSS 24(R9)(R8*2), Y10
+	VPMADDUBSW   Y10, Y8, Y11
+	VPMADDWD     integerConstants<>+64(SB), Y11, Y11
+	VPADDD       Y11, Y7, Y7
+	VPMADDUBSW   Y10, Y9, Y10
+	VPMADDWD     integerConstants<>+64(SB), Y10, Y10
+	VPADDD       Y10, Y6, Y6
+	VBROADCASTSS 24(R9)(R10*1), Y10
+	VPMADDUBSW   Y10, Y8, Y8
+	VPMADDWD     integerConstants<>+64(SB), Y8, Y8
+	VPADDD       Y8, Y0, Y0
+	VPMADDUBSW   Y10, Y9, Y8
+	VPMADDWD     integerConstants<>+64(SB), Y8, Y8
+	VPADDD       Y8, Y1, Y1
+	VMOVUPS      480(BX), Y8
+	VMOVUPS      512(SI), Y9
+	VBROADCASTSS 28(R9), Y10
+	VPMADDUBSW   Y10, Y8, Y11
+	VPMADDWD     integerConstants<>+64(SB), Y11, Y11
+	VPADDD       Y11, Y3, Y3
+	VPMADDUBSW   Y10, Y9, Y10
+	VPMADDWD     integerConstants<>+64(SB), Y10, Y10
+	VPADDD       Y10, Y2, Y2
+	VBROADCASTSS 28(R9)(R8*1), Y10
+	VPMADDUBSW   Y10, Y8, Y11
+	VPMADDWD     integerConstants<>+64(SB), Y11, Y11
+	VPADDD       Y11, Y5, Y5
+	VPMADDUBSW   Y10, Y9, Y10
+	VPMADDWD     integerConstants<>+64(SB), Y10, Y10
+	VPADDD       Y10, Y4, Y4
+	VBROADCASTSS 28(R9)(R8*2), Y10
+	VPMADDUBSW   Y10, Y8, Y11
+	VPMADDWD     integerConstants<>+64(SB), Y11, Y11
+	VPADDD       Y11, Y7, Y7
+	VPMADDUBSW   Y10, Y9, Y10
+	VPMADDWD     integerConstants<>+64(SB), Y10, Y10
+	VPADDD       Y10, Y6, Y6
+	VBROADCASTSS 28(R9)(R10*1), Y10
+	VPMADDUBSW   Y10, Y8, Y8
+	VPMADDWD     integerConstants<>+64(SB), Y8, Y8
+	VPADDD       Y8, Y0, Y0
+	VPMADDUBSW   Y10, Y9, Y8
+	VPMADDWD     integerConstants<>+64(SB), Y8, Y8
+	VPADDD       Y8, Y1, Y1
+	VBROADCASTSS 36(R9), Y8
+	VPSLLD       $0x07, Y8, Y8
+	VPSUBD       Y8, Y3, Y3
+	VCVTDQ2PS    Y3, Y3
+	VPSUBD       Y8, Y2, Y2
+	VCVTDQ2PS    Y2, Y2
+	VBROADCASTSS 36(R9)(R8*1), Y8
+	VPSLLD       $0x07, Y8, Y8
+	VPSUBD       Y8, Y5, Y5
+	VCVTDQ2PS    Y5, Y5
+	VPSUBD       Y8, Y4, Y4
+	VCVTDQ2PS    Y4, Y4
+	VBROADCASTSS 36(R9)(R8*2), Y8
+	VPSLLD       $0x07, Y8, Y8
+	VPSUBD       Y8, Y7, Y7
+	VCVTDQ2PS    Y7, Y7
+	VPSUBD       Y8, Y6, Y6
+	VCVTDQ2PS    Y6, Y6
+	VBROADCASTSS 36(R9)(R10*1), Y8
+	VPSLLD       $0x07, Y8, Y8
+	VPSUBD       Y8, Y0, Y0
+	VCVTDQ2PS    Y0, Y0
+	VPSUBD       Y8, Y1, Y1
+	VCVTDQ2PS    Y1, Y1
+	VPMOVZXWD    (BX), Y8
+	VPSLLD       $0x10, Y8, Y8
+	VPMOVZXWD    16(SI), Y9
+	VPSLLD       $0x10, Y9, Y9
+	VBROADCASTSS 32(R9), Y10
+	VMULPS       Y10, Y8, Y11
+	VFMADD213PS  (AX), Y11, Y3
+	VMOVUPS      Y3, (AX)
+	VMULPS       Y10, Y9, Y3
+	VFMADD213PS  128(AX), Y3, Y2
+	VMOVUPS      Y2, 128(AX)
+	VBROADCASTSS 32(R9)(R8*1), Y2
+	VMULPS       Y2, Y8, Y3
+	VFMADD213PS  32(AX), Y3, Y5
+	VMOVUPS      Y5, 32(AX)
+	VMULPS       Y2, Y9, Y2
+	VFMADD213PS  160(AX), Y2, Y4
+	VMOVUPS      Y4, 160(AX)
+	VBROADCASTSS 32(R9)(R8*2), Y2
+	VMULPS       Y2, Y8, Y3
+	VFMADD213PS  64(AX), Y3, Y7
+	VMOVUPS      Y7, 64(AX)
+	VMULPS       Y2, Y9, Y2
+	VFMADD213PS  192(AX), Y2, Y6
+	VMOVUPS      Y6, 192(AX)
+	VBROADCASTSS 32(R9)(R10*1), Y2
+	VMULPS       Y2, Y8, Y3
+	VFMADD213PS  96(AX), Y3, Y0
+	VMOVUPS      Y0, 96(AX)
+	VMULPS       Y2, Y9, Y0
+	VFMADD213PS  224(AX), Y0, Y1
+	VMOVUPS      Y1, 224(AX)
+	ADDQ         $0x28, R9
+	ADDQ         $0x00000220, BX
+	ADDQ         $0x00000220, SI
+	DECQ         DI
+	JNZ          group
+	VMOVUPS      (AX), Y0
+	VMOVUPS      32(AX), Y1
+	VMOVUPS      64(AX), Y2
+	VMOVUPS      96(AX), Y3
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(CX), DI
+	LEAQ         (BX)(DI*4), BX
+	VMOVUPS      Y0, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y1, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y2, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y3, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      128(AX), Y0
+	VMOVUPS      160(AX), Y1
+	VMOVUPS      192(AX), Y2
+	VMOVUPS      224(AX), Y3
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(CX), DI
+	LEAQ         (BX)(DI*4), BX
+	VMOVUPS      Y0, 32(BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y1, 32(BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y2, 32(BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y3, 32(BX)
+	ADDQ         SI, BX
+	ADDQ         $0x10, CX
+	SUBQ         $0x01, DX
+	JG           tile
+	VZEROUPPER
+	RET
+
+// func dotInt4AVX2x4(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·dotInt4AVX2x4(SB), $288-56
+	LEAQ 31(SP), AX
+	ANDQ $-32, AX
+	MOVQ panels+40(FP), CX
+	MOVQ n+48(FP), DX
+
+tile:
+	MOVQ    (CX), BX
+	MOVQ    b+32(FP), SI
+	LEAQ    (SI)(BX*4), BX
+	MOVQ    (CX), SI
+	MOVQ    b+32(FP), DI
+	LEAQ    (DI)(SI*4), SI
+	MOVQ    groups+24(FP), DI
+	IMUL3Q  $0x28, DI, R8
+	MOVQ    a+16(FP), R9
+	LEAQ    (R8)(R8*2), R10
+	VPXOR   Y0, Y0, Y0
+	VMOVUPS Y0, (AX)
+	VMOVUPS Y0, 128(AX)
+	VMOVUPS Y0, 32(AX)
+	VMOVUPS Y0, 160(AX)
+	VMOVUPS Y0, 64(AX)
+	VMOVUPS Y0, 192(AX)
+	VMOVUPS Y0, 96(AX)
+	VMOVUPS Y0, 224(AX)
+
+group:
+	PREFETCHT0   2048(BX)
+	PREFETCHT0   2112(BX)
+	PREFETCHT0   2176(BX)
+	PREFETCHT0   2240(BX)
+	PREFETCHT0   2304(BX)
+	VMOVUPS      32(BX), Y0
+	VPAND        integerConstants<>+0(SB), Y0, Y0
+	VMOVUPS      64(SI), Y1
+	VPAND        integerConstants<>+0(SB), Y1, Y1
+	VBROADCASTSS (R9), Y2
+	VPMADDUBSW   Y2, Y0, Y3
+	VPMADDUBSW   Y2, Y1, Y2
+	VBROADCASTSS (R9)(R8*1), Y4
+	VPMADDUBSW   Y4, Y0, Y5
+	VPMADDUBSW   Y4, Y1, Y4
+	VBROADCASTSS (R9)(R8*2), Y6
+	VPMADDUBSW   Y6, Y0, Y7
+	VPMADDUBSW   Y6, Y1, Y6
+	VBROADCASTSS (R9)(R10*1), Y8
+	VPMADDUBSW   Y8, Y0, Y0
+	VPMADDUBSW   Y8, Y1, Y1
+	VMOVUPS      32(BX), Y8
+	VPSRLD       $0x04, Y8, Y8
+	VPAND        integerConstants<>+0(SB), Y8, Y8
+	VMOVUPS      64(SI), Y9
+	VPSRLD       $0x04, Y9, Y9
+	VPAND        integerConstants<>+0(SB), Y9, Y9
+	VBROADCASTSS 4(R9), Y10
+	VPMADDUBSW   Y10, Y8, Y11
+	VPADDW       Y11, Y3, Y3
+	VPMADDUBSW   Y10, Y9, Y10
+	VPADDW       Y10, Y2, Y2
+	VBROADCASTSS 4(R9)(R8*1), Y10
+	VPMADDUBSW   Y10, Y8, Y11
+	VPADDW       Y11, Y5, Y5
+	VPMADDUBSW   Y10, Y9, Y10
+	VPADDW       Y10, Y4, Y4
+	VBROADCASTSS 4(R9)(R8*2), Y10
+	VPMADDUBSW   Y10, Y8, Y11
+	VPADDW       Y11, Y7, Y7
+	VPMADDUBSW   Y10, Y9, Y10
+	VPADDW       Y10, Y6, Y6
+	VBROADCASTSS 4(R9)(R10*1), Y10
+	VPMADDUBSW   Y10, Y8, Y8
+	VPADDW       Y8, Y0, Y0
+	VPMADDUBSW   Y10, Y9, Y8
+	VPADDW       Y8, Y1, Y1
+	VMOVUPS      96(BX), Y8
+	VPAND        integerConstants<>+0(SB), Y8, Y8
+	VMOVUPS      128(SI), Y9
+	VPAND        integerConstants<>+0(SB), Y9, Y9
+	VBROADCASTSS 8(R9), Y10
+	VPMADDUBSW   Y10, Y8, Y11
+	VPADDW       Y11, Y3, Y3
+	VPMADDUBSW   Y10, Y9, Y10
+	VPADDW       Y10, Y2, Y2
+	VBROADCASTSS 8(R9)(R8*1), Y10
+	VPMADDUBSW   Y10, Y8, Y11
+	VPADDW       Y11, Y5, Y5
+	VPMADDUBSW   Y10, Y9, Y10
+	VPADDW       Y10, Y4, Y4
+	VBROADCASTSS 8(R9)(R8*2), Y10
+	VPMADDUBSW   Y10, Y8, Y11
+	VPADDW       Y11, Y7, Y7
+	VPMADDUBSW   Y10, Y9, Y10
+	VPADDW       Y10, Y6, Y6
+	VBROADCASTSS 8(R9)(R10*1), Y10
+	VPMADDUBSW   Y10, Y8, Y8
+	VPADDW       Y8, Y0, Y0
+	VPMADDUBSW   Y10, Y9, Y8
+	VPADDW       Y8, Y1, Y1
+	VMOVUPS      96(BX), Y8
+	VPSRLD       $0x04, Y8, Y8
+	VPAND        integerConstants<>+0(SB), Y8, Y8
+	VMOVUPS      128(SI), Y9
+	VPSRLD       $0x04, Y9, Y9
+	VPAND        integerConstants<>+0(SB), Y9, Y9
+	VBROADCASTSS 12(R9), Y10
+	VPMADDUBSW   Y10, Y8, Y11
+	VPADDW       Y11, Y3, Y3
+	VPMADDUBSW   Y10, Y9, Y10
+	VPADDW       Y10, Y2, Y2
+	VBROADCASTSS 12(R9)(R8*1), Y10
+	VPMADDUBSW   Y10, Y8, Y11
+	VPADDW       Y11, Y5, Y5
+	VPMADDUBSW   Y10, Y9, Y10
+	VPADDW       Y10, Y4, Y4
+	VBROADCASTSS 12(R9)(R8*2), Y10
+	VPMADDUBSW   Y10, Y8, Y11
+	VPADDW       Y11, Y7, Y7
+	VPMADDUBSW   Y10, Y9, Y10
+	VPADDW       Y10, Y6, Y6
+	VBROADCASTSS 12(R9)(R10*1), Y10
+	VPMADDUBSW   Y10, Y8, Y8
+	VPADDW       Y8, Y0, Y0
+	VPMADDUBSW   Y10, Y9, Y8
+	VPADDW       Y8, Y1, Y1
+	VMOVUPS      160(BX), Y8
+	VPAND        integerConstants<>+0(SB), Y8, Y8
+	VMOVUPS      192(SI), Y9
+	VPAND        integerConstants<>+0(SB), Y9, Y9
+	VBROADCASTSS 16(R9), Y10
+	VPMADDUBSW   Y10, Y8, Y11
+	VPADDW       Y11, Y3, Y3
+	VPMADDUBSW   Y10, Y9, Y10
+	VPADDW       Y10, Y2, Y2
+	VBROADCASTSS 16(R9)(R8*1), Y10
+	VPMADDUBSW   Y10, Y8, Y11
+	VPADDW       Y11, Y5, Y5
+	VPMADDUBSW   Y10, Y9, Y10
+	VPADDW       Y10, Y4, Y4
+	VBROADCASTSS 16(R9)(R8*2), Y10
+	VPMADDUBSW   Y10, Y8, Y11
+	VPADDW       Y11, Y7, Y7
+	VPMADDUBSW   Y10, Y9, Y10
+	VPADDW       Y10, Y6, Y6
+	VBROADCASTSS 16(R9)(R10*1), Y10
+	VPMADDUBSW   Y10, Y8, Y8
+	VPADDW       Y8, Y0, Y0
+	VPMADDUBSW   Y10, Y9, Y8
+	VPADDW       Y8, Y1, Y1
+	VMOVUPS      160(BX), Y8
+	VPSRLD       $0x04, Y8, Y8
+	VPAND        integerConstants<>+0(SB), Y8, Y8
+	VMOVUPS      192(SI), Y9
+	VPSRLD       $0x04, Y9, Y9
+	VPAND        integerConstants<>+0(SB), Y9, Y9
+	VBROADCASTSS 20(R9), Y10
+	VPMADDUBSW   Y10, Y8, Y11
+	VPADDW       Y11, Y3, Y3
+	VPMADDUBSW   Y10, Y9, Y10
+	VPADDW       Y10, Y2, Y2
+	VBROADCASTSS 20(R9)(R8*1), Y10
+	VPMADDUBSW   Y10, Y8, Y11
+	VPADDW       Y11, Y5, Y5
+	VPMADDUBSW   Y10, Y9, Y10
+	VPADDW       Y10, Y4, Y4
+	VBROADCASTSS 20(R9)(R8*2), Y10
+	VPMADDUBSW   Y10, Y8, Y11
+	VPADDW       Y11, Y7, Y7
+	VPMADDUBSW   Y10, Y9, Y10
+	VPADDW       Y10, Y6, Y6
+	VBROADCASTSS 20(R9)(R10*1), Y10
+	VPMADDUBSW   Y10, Y8, Y8
+	VPADDW       Y8, Y0, Y0
+	VPMADDUBSW   Y10, Y9, Y8
+	VPADDW       Y8, Y1, Y1
+	VMOVUPS      224(BX), Y8
+	VPAND        integerConstants<>+0(SB), Y8, Y8
+	VMOVUPS      256(SI), Y9
+	VPAND        integerConstants<>+0(SB), Y9, Y9
+	VBROADCASTSS 24(R9), Y10
+	VPMADDUBSW   Y10, Y8, Y11
+	VPADDW       Y11, Y3, Y3
+	VPMADDUBSW   Y10, Y9, Y10
+	VPADDW       Y10, Y2, Y2
+	VBROADCASTSS 24(R9)(R8*1), Y10
+	VPMADDUBSW   Y10, Y8, Y11
+	VPADDW       Y11, Y5, Y5
+	VPMADDUBSW   Y10, Y9, Y10
+	VPADDW       Y10, Y4, Y4
+	VBROADCASTSS 24(R9)(R8*2), Y10
+	VPMADDUBSW   Y10, Y8, Y11
+	VPADDW       Y11, Y7, Y7
+	VPMADDUBSW   Y10, Y9, Y10
+	VPADDW       Y10, Y6, Y6
+	VBROADCASTSS 24(R9)(R10*1), Y10
+	VPMADDUBSW   Y10, Y8, Y8
+	VPADDW       Y8, Y0, Y0
+	VPMADDUBSW   Y10, Y9, Y8
+	VPADDW       Y8, Y1, Y1
+	VMOVUPS      224(BX), Y8
+	VPSRLD       $0x04, Y8, Y8
+	VPAND        integerConstants<>+0(SB), Y8, Y8
+	VMOVUPS      256(SI), Y9
+	VPSRLD       $0x04, Y9, Y9
+	VPAND        integerConstants<>+0(SB), Y9, Y9
+	VBROADCASTSS 28(R9), Y10
+	VPMADDUBSW   Y10, Y8, Y11
+	VPADDW       Y11, Y3, Y3
+	VPMADDUBSW   Y10, Y9, Y10
+	VPADDW       Y10, Y2, Y2
+	VBROADCASTSS 28(R9)(R8*1), Y10
+	VPMADDUBSW   Y10, Y8, Y11
+	VPADDW       Y11, Y5, Y5
+	VPMADDUBSW   Y10, Y9, Y10
+	VPADDW       Y10, Y4, Y4
+	VBROADCASTSS 28(R9)(R8*2), Y10
+	VPMADDUBSW   Y10, Y8, Y11
+	VPADDW       Y11, Y7, Y7
+	VPMADDUBSW   Y10, Y9, Y10
+	VPADDW       Y10, Y6, Y6
+	VBROADCASTSS 28(R9)(R10*1), Y10
+	VPMADDUBSW   Y10, Y8, Y8
+	VPADDW       Y8, Y0, Y0
+	VPMADDUBSW   Y10, Y9, Y8
+	VPADDW       Y8, Y1, Y1
+	VBROADCASTSS 36(R9), Y8
+	VPSLLD       $0x03, Y8, Y8
+	VPMADDWD     integerConstants<>+64(SB), Y3, Y3
+	VPSUBD       Y8, Y3, Y3
+	VCVTDQ2PS    Y3, Y3
+	VPMADDWD     integerConstants<>+64(SB), Y2, Y2
+	VPSUBD       Y8, Y2, Y2
+	VCVTDQ2PS    Y2, Y2
+	VBROADCASTSS 36(R9)(R8*1), Y8
+	VPSLLD       $0x03, Y8, Y8
+	VPMADDWD     integerConstants<>+64(SB), Y5, Y5
+	VPSUBD       Y8, Y5, Y5
+	VCVTDQ2PS    Y5, Y5
+	VPMADDWD     integerConstants<>+64(SB), Y4, Y4
+	VPSUBD       Y8, Y4, Y4
+	VCVTDQ2PS    Y4, Y4
+	VBROADCASTSS 36(R9)(R8*2), Y8
+	VPSLLD       $0x03, Y8, Y8
+	VPMADDWD     integerConstants<>+64(SB), Y7, Y7
+	VPSUBD       Y8, Y7, Y7
+	VCVTDQ2PS    Y7, Y7
+	VPMADDWD     integerConstants<>+64(SB), Y6, Y6
+	VPSUBD       Y8, Y6, Y6
+	VCVTDQ2PS    Y6, Y6
+	VBROADCASTSS 36(R9)(R10*1), Y8
+	VPSLLD       $0x03, Y8, Y8
+	VPMADDWD     integerConstants<>+64(SB), Y0, Y0
+	VPSUBD       Y8, Y0, Y0
+	VCVTDQ2PS    Y0, Y0
+	VPMADDWD     integerConstants<>+64(SB), Y1, Y1
+	VPSUBD       Y8, Y1, Y1
+	VCVTDQ2PS    Y1, Y1
+	VPMOVZXWD    (BX), Y8
+	VPSLLD       $0x10, Y8, Y8
+	VPMOVZXWD    16(SI), Y9
+	VPSLLD       $0x10, Y9, Y9
+	VBROADCASTSS 32(R9), Y10
+	VMULPS       Y10, Y8, Y11
+	VFMADD213PS  (AX), Y11, Y3
+	VMOVUPS      Y3, (AX)
+	VMULPS       Y10, Y9, Y3
+	VFMADD213PS  128(AX), Y3, Y2
+	VMOVUPS      Y2, 128(AX)
+	VBROADCASTSS 32(R9)(R8*1), Y2
+	VMULPS       Y2, Y8, Y3
+	VFMADD213PS  32(AX), Y3, Y5
+	VMOVUPS      Y5, 32(AX)
+	VMULPS       Y2, Y9, Y2
+	VFMADD213PS  160(AX), Y2, Y4
+	VMOVUPS      Y4, 160(AX)
+	VBROADCASTSS 32(R9)(R8*2), Y2
+	VMULPS       Y2, Y8, Y3
+	VFMADD213PS  64(AX), Y3, Y7
+	VMOVUPS      Y7, 64(AX)
+	VMULPS       Y2, Y9, Y2
+	VFMADD213PS  192(AX), Y2, Y6
+	VMOVUPS      Y6, 192(AX)
+	VBROADCASTSS 32(R9)(R10*1), Y2
+	VMULPS       Y2, Y8, Y3
+	VFMADD213PS  96(AX), Y3, Y0
+	VMOVUPS      Y0, 96(AX)
+	VMULPS       Y2, Y9, Y0
+	VFMADD213PS  224(AX), Y0, Y1
+	VMOVUPS      Y1, 224(AX)
+	ADDQ         $0x28, R9
+	ADDQ         $0x00000120, BX
+	ADDQ         $0x00000120, SI
+	DECQ         DI
+	JNZ          group
+	VMOVUPS      (AX), Y0
+	VMOVUPS      32(AX), Y1
+	VMOVUPS      64(AX), Y2
+	VMOVUPS      96(AX), Y3
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(CX), DI
+	LEAQ         (BX)(DI*4), BX
+	VMOVUPS      Y0, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y1, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y2, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y3, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      128(AX), Y0
+	VMOVUPS      160(AX), Y1
+	VMOVUPS      192(AX), Y2
+	VMOVUPS      224(AX), Y3
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(CX), DI
+	LEAQ         (BX)(DI*4), BX
+	VMOVUPS      Y0, 32(BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y1, 32(BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y2, 32(BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y3, 32(BX)
+	ADDQ         SI, BX
+	ADDQ         $0x10, CX
+	SUBQ         $0x01, DX
+	JG           tile
+	VZEROUPPER
+	RET
+
+// func dotInt8AVX2x5(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·dotInt8AVX2x5(SB), $352-56
+	LEAQ 31(SP), AX
+	ANDQ $-32, AX
+	MOVQ panels+40(FP), CX
+	MOVQ n+48(FP), DX
+
+tile:
+	MOVQ    (CX), BX
+	MOVQ    b+32(FP), SI
+	LEAQ    (SI)(BX*4), BX
+	MOVQ    (CX), SI
+	MOVQ    b+32(FP), DI
+	LEAQ    (DI)(SI*4), SI
+	MOVQ    groups+24(FP), DI
+	IMUL3Q  $0x28, DI, R8
+	MOVQ    a+16(FP), R9
+	LEAQ    (R8)(R8*2), R10
+	LEAQ    (R9)(R8*4), R11
+	VPXOR   Y0, Y0, Y0
+	VMOVUPS Y0, (AX)
+	VMOVUPS Y0, 160(AX)
+	VMOVUPS Y0, 32(AX)
+	VMOVUPS Y0, 192(AX)
+	VMOVUPS Y0, 64(AX)
+	VMOVUPS Y0, 224(AX)
+	VMOVUPS Y0, 96(AX)
+	VMOVUPS Y0, 256(AX)
+	VMOVUPS Y0, 128(AX)
+	VMOVUPS Y0, 288(AX)
+
+group:
+	PREFETCHT0   2048(BX)
+	PREFETCHT0   2112(BX)
+	PREFETCHT0   2176(BX)
+	PREFETCHT0   2240(BX)
+	PREFETCHT0   2304(BX)
+	PREFETCHT0   2368(BX)
+	PREFETCHT0   2432(BX)
+	PREFETCHT0   2496(BX)
+	PREFETCHT0   2560(BX)
+	VMOVUPS      32(BX), Y0
+	VMOVUPS      64(SI), Y1
+	VBROADCASTSS (R9), Y2
+	VPMADDUBSW   Y2, Y0, Y3
+	VPMADDWD     integerConstants<>+64(SB), Y3, Y3
+	VPMADDUBSW   Y2, Y1, Y2
+	VPMADDWD     integerConstants<>+64(SB), Y2, Y2
+	VBROADCASTSS (R9)(R8*1), Y4
+	VPMADDUBSW   Y4, Y0, Y5
+	VPMADDWD     integerConstants<>+64(SB), Y5, Y5
+	VPMADDUBSW   Y4, Y1, Y4
+	VPMADDWD     integerConstants<>+64(SB), Y4, Y4
+	VBROADCASTSS (R9)(R8*2), Y6
+	VPMADDUBSW   Y6, Y0, Y7
+	VPMADDWD     integerConstants<>+64(SB), Y7, Y7
+	VPMADDUBSW   Y6, Y1, Y6
+	VPMADDWD     integerConstants<>+64(SB), Y6, Y6
+	VBROADCASTSS (R9)(R10*1), Y8
+	VPMADDUBSW   Y8, Y0, Y9
+	VPMADDWD     integerConstants<>+64(SB), Y9, Y9
+	VPMADDUBSW   Y8, Y1, Y8
+	VPMADDWD     integerConstants<>+64(SB), Y8, Y8
+	VBROADCASTSS (R11), Y10
+	VPMADDUBSW   Y10, Y0, Y0
+	VPMADDWD     integerConstants<>+64(SB), Y0, Y0
+	VPMADDUBSW   Y10, Y1, Y1
+	VPMADDWD     integerConstants<>+64(SB), Y1, Y1
+	VMOVUPS      96(BX), Y10
+	VMOVUPS      128(SI), Y11
+	VBROADCASTSS 4(R9), Y12
+	VPMADDUBSW   Y12, Y10, Y13
+	VPMADDWD     integerConstants<>+64(SB), Y13, Y13
+	VPADDD       Y13, Y3, Y3
+	VPMADDUBSW   Y12, Y11, Y12
+	VPMADDWD     integerConstants<>+64(SB), Y12, Y12
+	VPADDD       Y12, Y2, Y2
+	VBROADCASTSS 4(R9)(R8*1), Y12
+	VPMADDUBSW   Y12, Y10, Y13
+	VPMADDWD     integerConstants<>+64(SB), Y13, Y13
+	VPADDD       Y13, Y5, Y5
+	VPMADDUBSW   Y12, Y11, Y12
+	VPMADDWD     integerConstants<>+64(SB), Y12, Y12
+	VPADDD       Y12, Y4, Y4
+	VBROADCASTSS 4(R9)(R8*2), Y12
+	VPMADDUBSW   Y12, Y10, Y13
+	VPMADDWD     integerConstants<>+64(SB), Y13, Y13
+	VPADDD       Y13, Y7, Y7
+	VPMADDUBSW   Y12, Y11, Y12
+	VPMADDWD     integerConstants<>+64(SB), Y12, Y12
+	VPADDD       Y12, Y6, Y6
+	VBROADCASTSS 4(R9)(R10*1), Y12
+	VPMADDUBSW   Y12, Y10, Y13
+	VPMADDWD     integerConstants<>+64(SB), Y13, Y13
+	VPADDD       Y13, Y9, Y9
+	VPMADDUBSW   Y12, Y11, Y12
+	VPMADDWD     integerConstants<>+64(SB), Y12, Y12
+	VPADDD       Y12, Y8, Y8
+	VBROADCASTSS 4(R11), Y12
+	VPMADDUBSW   Y12, Y10, Y10
+	VPMADDWD     integerConstants<>+64(SB), Y10, Y10
+	VPADDD       Y10, Y0, Y0
+	VPMADDUBSW   Y12, Y11, Y10
+	VPMADDWD     integerConstants<>+64(SB), Y10, Y10
+	VPADDD       Y10, Y1, Y1
+	VMOVUPS      160(BX), Y10
+	VMOVUPS      192(SI), Y11
+	VBROADCASTSS 8(R9), Y12
+	VPMADDUBSW   Y12, Y10, Y13
+	VPMADDWD     integerConstants<>+64(SB), Y13, Y13
+	VPADDD       Y13, Y3, Y3
+	VPMADDUBSW   Y12, Y11, Y12
+	VPMADDWD     integerConstants<>+64(SB), Y12, Y12
+	VPADDD       Y12, Y2, Y2
+	VBROADCASTSS 8(R9)(R8*1), Y12
+	VPMADDUBSW   Y12, Y10, Y13
+	VPMADDWD     integerConstants<>+64(SB), Y13, Y13
+	VPADDD       Y13, Y5, Y5
+	VPMADDUBSW   Y12, Y11, Y12
+	VPMADDWD     integerConstants<>+64(SB), Y12, Y12
+	VPADDD       Y12, Y4, Y4
+	VBROADCASTSS 8(R9)(R8*2), Y12
+	VPMADDUBSW   Y12, Y10, Y13
+	VPMADDWD     integerConstants<>+64(SB), Y13, Y13
+	VPADDD       Y13, Y7, Y7
+	VPMADDUBSW   Y12, Y11, Y12
+	VPMADDWD     integerConstants<>+64(SB), Y12, Y12
+	VPADDD       Y12, Y6, Y6
+	VBROADCASTSS 8(R9)(R10*1), Y12
+	VPMADDUBSW   Y12, Y10, Y13
+	VPMADDWD     integerConstants<>+64(SB), Y13, Y13
+	VPADDD       Y13, Y9, Y9
+	VPMADDUBSW   Y12, Y11, Y12
+	VPMADDWD     integerConstants<>+64(SB), Y12, Y12
+	VPADDD       Y12, Y8, Y8
+	VBROADCASTSS 8(R11), Y12
+	VPMADDUBSW   Y12, Y10, Y10
+	VPMADDWD     integerConstants<>+64(SB), Y10, Y10
+	VPADDD       Y10, Y0, Y0
+	VPMADDUBSW   Y12, Y11, Y10
+	VPMADDWD     integerConstants<>+64(SB), Y10, Y10
+	VPADDD       Y10, Y1, Y1
+	VMOVUPS      224(BX), Y10
+	VMOVUPS      256(SI), Y11
+	VBROADCASTSS 12(R9), Y12
+	VPMADDUBSW   Y12, Y10, Y13
+	VPMADDWD     integerConstants<>+64(SB), Y13, Y13
+	VPADDD       Y13, Y3, Y3
+	VPMADDUBSW   Y12, Y11, Y12
+	VPMADDWD     integerConstants<>+64(SB), Y12, Y12
+	VPADDD       Y12, Y2, Y2
+	VBROADCASTSS 12(R9)(R8*1), Y12
+	VPMADDUBSW   Y12, Y10, Y13
+	VPMADDWD     integerConstants<>+64(SB), Y13, Y13
+	VPADDD       Y13, Y5, Y5
+	VPMADDUBSW   Y12, Y11, Y12
+	VPMADDWD     integerConstants<>+64(SB), Y12, Y12
+	VPADDD       Y12, Y4, Y4
+	VBROADCASTSS 12(R9)(R8*2), Y12
+	VPMADDUBSW   Y12, Y10, Y13
+	VPMADDWD     integerConstants<>+64(SB), Y13, Y13
+	VPADDD       Y13, Y7, Y7
+	VPMADDUBSW   Y12, Y11, Y12
+	VPMADDWD     integerConstants<>+64(SB), Y12, Y12
+	VPADDD       Y12, Y6, Y6
+	VBROADCASTSS 12(R9)(R10*1), Y12
+	VPMADDUBSW   Y12, Y10, Y13
+	VPMADDWD     integerConstants<>+64(SB), Y13, Y13
+	VPADDD       Y13, Y9, Y9
+	VPMADDUBSW   Y12, Y11, Y12
+	VPMADDWD     integerConstants<>+64(SB), Y12, Y12
+	VPADDD       Y12, Y8, Y8
+	VBROADCASTSS 12(R11), Y12
+	VPMADDUBSW   Y12, Y10, Y10
+	VPMADDWD     integerConstants<>+64(SB), Y10, Y10
+	VPADDD       Y10, Y0, Y0
+	VPMADDUBSW   Y12, Y11, Y10
+	VPMADDWD     integerConstants<>+64(SB), Y10, Y10
+	VPADDD       Y10, Y1, Y1
+	VMOVUPS      288(BX), Y10
+	VMOVUPS      320(SI), Y11
+	VBROADCASTSS 16(R9), Y12
+	VPMADDUBSW   Y12, Y10, Y13
+	VPMADDWD     integerConstants<>+64(SB), Y13, Y13
+	VPADDD       Y13, Y3, Y3
+	VPMADDUBSW   Y12, Y11, Y12
+	VPMADDWD     integerConstants<>+64(SB), Y12, Y12
+	VPADDD       Y12, Y2, Y2
+	VBROADCASTSS 16(R9)(R8*1), Y12
+	VPMADDUBSW   Y12, Y10, Y13
+	VPMADDWD     integerConstants<>+64(SB), Y13, Y13
+	VPADDD       Y13, Y5, Y5
+	VPMADDUBSW   Y12, Y11, Y12
+	VPMADDWD     integerConstants<>+64(SB), Y12, Y12
+	VPADDD       Y12, Y4, Y4
+	VBROADCASTSS 16(R9)(R8*2), Y12
+	VPMADDUBSW   Y12, Y10, Y13
+	VPMADDWD     integerConstants<>+64(SB), Y13, Y13
+	VPADDD       Y13, Y7, Y7
+	VPMADDUBSW   Y12, Y11, Y12
+	VPMADDWD     integerConstants<>+64(SB), Y12, Y12
+	VPADDD       Y12, Y6, Y6
+	VBROADCASTSS 16(R9)(R10*1), Y12
+	VPMADDUBSW   Y12, Y10, Y13
+	VPMADDWD     integerConstants<>+64(SB), Y13, Y13
+	VPADDD       Y13, Y9, Y9
+	VPMADDUBSW   Y12, Y11, Y12
+	VPMADDWD     integerConstants<>+64(SB), Y12, Y12
+	VPADDD       Y12, Y8, Y8
+	VBROADCASTSS 16(R11), Y12
+	VPMADDUBSW   Y12, Y10, Y10
+	VPMADDWD     integerConstants<>+64(SB), Y10, Y10
+	VPADDD       Y10, Y0, Y0
+	VPMADDUBSW   Y12, Y11, Y10
+	VPMADDWD     integerConstants<>+64(SB), Y10, Y10
+	VPADDD       Y10, Y1, Y1
+	VMOVUPS      352(BX), Y10
+	VMOVUPS      384(SI), Y11
+	VBROADCASTSS 20(R9), Y12
+	VPMADDUBSW   Y12, Y10, Y13
+	VPMADDWD     integerConstants<>+64(SB), Y13, Y13
+	VPADDD       Y13, Y3, Y3
+	VPMADDUBSW   Y12, Y11, Y12
+	VPMADDWD     integerConstants<>+64(SB), Y12, Y12
+	VPADDD       Y12, Y2, Y2
+	VBROADCASTSS 20(R9)(R8*1), Y12
+	VPMADDUBSW   Y12, Y10, Y13
+	VPMADDWD     integerConstants<>+64(SB), Y13, Y13
+	VPADDD       Y13, Y5, Y5
+	VPMADDUBSW   Y12, Y11, Y12
+	VPMADDWD     integerConstants<>+64(SB), Y12, Y12
+	VPADDD       Y12, Y4, Y4
+	VBROADCASTSS 20(R9)(R8*2), Y12
+	VPMADDUBSW   Y12, Y10, Y13
+	VPMADDWD     integerConstants<>+64(SB), Y13, Y13
+	VPADDD       Y13, Y7, Y7
+	VPMADDUBSW   Y12, Y11, Y12
+	VPMADDWD     integerConstants<>+64(SB), Y12, Y12
+	VPADDD       Y12, Y6, Y6
+	VBROADCASTSS 20(R9)(R10*1), Y12
+	VPMADDUBSW   Y12, Y10, Y13
+	VPMADDWD     integerConstants<>+64(SB), Y13, Y13
+	VPADDD       Y13, Y9, Y9
+	VPMADDUBSW   Y12, Y11, Y12
+	VPMADDWD     integerConstants<>+64(SB), Y12, Y12
+	VPADDD       Y12, Y8, Y8
+	VBROADCASTSS 20(R11), Y12
+	VPMADDUBSW   Y12, Y10, Y10
+	VPMADDWD     integerConstants<>+64(SB), Y10, Y10
+	VPADDD       Y10, Y0, Y0
+	VPMADDUBSW   Y12, Y11, Y10
+	VPMADDWD     integerConstants<>+64(SB), Y10, Y10
+	VPADDD       Y10, Y1, Y1
+	VMOVUPS      416(BX), Y10
+	VMOVUPS      448(SI), Y11
+	VBROADCASTSS 24(R9), Y12
+	VPMADDUBSW   Y12, Y10, Y13
+	VPMADDWD     integerConstants<>+64(SB), Y13, Y13
+	VPADDD       Y13, Y3, Y3
+	VPMADDUBSW   Y12, Y11, Y12
+	VPMADDWD     integerConstants<>+64(SB), Y12, Y12
+	VPADDD       Y12, Y2, Y2
+	VBROADCASTSS 24(R9)(R8*1), Y12
+	VPMADDUBSW   Y12, Y10, Y13
+	VPMADDWD     integerConstants<>+64(SB), Y13, Y13
+	VPADDD       Y13, Y5, Y5
+	VPMADDUBSW   Y12, Y11, Y12
+	VPMADDWD     integerConstants<>+64(SB), Y12, Y12
+	VPADDD       Y12, Y4, Y4
+	VBROADCASTSS 24(R9)(R8*2), Y12
+	VPMADDUBSW   Y12, Y10, Y13
+	VPMADDWD     integerConstants<>+64(SB), Y13, Y13
+	VPADDD       Y13, Y7, Y7
+	VPMADDUBSW   Y12, Y11, Y12
+	VPMADDWD     integerConstants<>+64(SB), Y12, Y12
+	VPADDD       Y12, Y6, Y6
+	VBROADCASTSS 24(R9)(R10*1), Y12
+	VPMADDUBSW   Y12, Y10, Y13
+	VPMADDWD     integerConstants<>+64(SB), Y13, Y13
+	VPADDD       Y13, Y9, Y9
+	VPMADDUBSW   Y12, Y11, Y12
+	VPMADDWD     integerConstants<>+64(SB), Y12, Y12
+	VPADDD       Y12, Y8, Y8
+	VBROADCASTSS 24(R11), Y12
+	VPMADDUBSW   Y12, Y10, Y10
+	VPMADDWD     integerConstants<>+64(SB), Y10, Y10
+	VPADDD       Y10, Y0, Y0
+	VPMADDUBSW   Y12, Y11, Y10
+	VPMADDWD     integerConstants<>+64(SB), Y10, Y10
+	VPADDD       Y10, Y1, Y1
+	VMOVUPS      480(BX), Y10
+	VMOVUPS      512(SI), Y11
+	VBROADCASTSS 28(R9), Y12
+	VPMADDUBSW   Y12, Y10, Y13
+	VPMADDWD     integerConstants<>+64(SB), Y13, Y13
+	VPADDD       Y13, Y3, Y3
+	VPMADDUBSW   Y12, Y11, Y12
+	VPMADDWD     integerConstants<>+64(SB), Y12, Y12
+	VPADDD       Y12, Y2, Y2
+	VBROADCASTSS 28(R9)(R8*1), Y12
+	VPMADDUBSW   Y12, Y10, Y13
+	VPMADDWD     integerConstants<>+64(SB), Y13, Y13
+	VPADDD       Y13, Y5, Y5
+	VPMADDUBSW   Y12, Y11, Y12
+	VPMADDWD     integerConstants<>+64(SB), Y12, Y12
+	VPADDD       Y12, Y4, Y4
+	VBROADCASTSS 28(R9)(R8*2), Y12
+	VPMADDUBSW   Y12, Y10, Y13
+	VPMADDWD     integerConstants<>+64(SB), Y13, Y13
+	VPADDD       Y13, Y7, Y7
+	VPMADDUBSW   Y12, Y11, Y12
+	VPMADDWD     integerConstants<>+64(SB), Y12, Y12
+	VPADDD       Y12, Y6, Y6
+	VBROADCASTSS 28(R9)(R10*1), Y12
+	VPMADDUBSW   Y12, Y10, Y13
+	VPMADDWD     integerConstants<>+64(SB), Y13, Y13
+	VPADDD       Y13, Y9, Y9
+	VPMADDUBSW   Y12, Y11, Y12
+	VPMADDWD     integerConstants<>+64(SB), Y12, Y12
+	VPADDD       Y12, Y8, Y8
+	VBROADCASTSS 28(R11), Y12
+	VPMADDUBSW   Y12, Y10, Y10
+	VPMADDWD     integerConstants<>+64(SB), Y10, Y10
+	VPADDD       Y10, Y0, Y0
+	VPMADDUBSW   Y12, Y11, Y10
+	VPMADDWD     integerConstants<>+64(SB), Y10, Y10
+	VPADDD       Y10, Y1, Y1
+	VBROADCASTSS 36(R9), Y10
+	VPSLLD       $0x07, Y10, Y10
+	VPSUBD       Y10, Y3, Y3
+	VCVTDQ2PS    Y3, Y3
+	VPSUBD       Y10, Y2, Y2
+	VCVTDQ2PS    Y2, Y2
+	VBROADCASTSS 36(R9)(R8*1), Y10
+	VPSLLD       $0x07, Y10, Y10
+	VPSUBD       Y10, Y5, Y5
+	VCVTDQ2PS    Y5, Y5
+	VPSUBD       Y10, Y4, Y4
+	VCVTDQ2PS    Y4, Y4
+	VBROADCASTSS 36(R9)(R8*2), Y10
+	VPSLLD       $0x07, Y10, Y10
+	VPSUBD       Y10, Y7, Y7
+	VCVTDQ2PS    Y7, Y7
+	VPSUBD       Y10, Y6, Y6
+	VCVTDQ2PS    Y6, Y6
+	VBROADCASTSS 36(R9)(R10*1), Y10
+	VPSLLD       $0x07, Y10, Y10
+	VPSUBD       Y10, Y9, Y9
+	VCVTDQ2PS    Y9, Y9
+	VPSUBD       Y10, Y8, Y8
+	VCVTDQ2PS    Y8, Y8
+	VBROADCASTSS 36(R11), Y10
+	VPSLLD       $0x07, Y10, Y10
+	VPSUBD       Y10, Y0, Y0
+	VCVTDQ2PS    Y0, Y0
+	VPSUBD       Y10, Y1, Y1
+	VCVTDQ2PS    Y1, Y1
+	VPMOVZXWD    (BX), Y10
+	VPSLLD       $0x10, Y10, Y10
+	VPMOVZXWD    16(SI), Y11
+	VPSLLD       $0x10, Y11, Y11
+	VBROADCASTSS 32(R9), Y12
+	VMULPS       Y12, Y10, Y13
+	VFMADD213PS  (AX), Y13, Y3
+	VMOVUPS      Y3, (AX)
+	VMULPS       Y12, Y11, Y3
+	VFMADD213PS  160(AX), Y3, Y2
+	VMOVUPS      Y2, 160(AX)
+	VBROADCASTSS 32(R9)(R8*1), Y2
+	VMULPS       Y2, Y10, Y3
+	VFMADD213PS  32(AX), Y3, Y5
+	VMOVUPS      Y5, 32(AX)
+	VMULPS       Y2, Y11, Y2
+	VFMADD213PS  192(AX), Y2, Y4
+	VMOVUPS      Y4, 192(AX)
+	VBROADCASTSS 32(R9)(R8*2), Y2
+	VMULPS       Y2, Y10, Y3
+	VFMADD213PS  64(AX), Y3, Y7
+	VMOVUPS      Y7, 64(AX)
+	VMULPS       Y2, Y11, Y2
+	VFMADD213PS  224(AX), Y2, Y6
+	VMOVUPS      Y6, 224(AX)
+	VBROADCASTSS 32(R9)(R10*1), Y2
+	VMULPS       Y2, Y10, Y3
+	VFMADD213PS  96(AX), Y3, Y9
+	VMOVUPS      Y9, 96(AX)
+	VMULPS       Y2, Y11, Y2
+	VFMADD213PS  256(AX), Y2, Y8
+	VMOVUPS      Y8, 256(AX)
+	VBROADCASTSS 32(R11), Y2
+	VMULPS       Y2, Y10, Y3
+	VFMADD213PS  128(AX), Y3, Y0
+	VMOVUPS      Y0, 128(AX)
+	VMULPS       Y2, Y11, Y0
+	VFMADD213PS  288(AX), Y0, Y1
+	VMOVUPS      Y1, 288(AX)
+	ADDQ         $0x28, R9
+	ADDQ         $0x28, R11
+	ADDQ         $0x00000220, BX
+	ADDQ         $0x00000220, SI
+	DECQ         DI
+	JNZ          group
+	VMOVUPS      (AX), Y0
+	VMOVUPS      32(AX), Y1
+	VMOVUPS      64(AX), Y2
+	VMOVUPS      96(AX), Y3
+	VMOVUPS      128(AX), Y4
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(CX), DI
+	LEAQ         (BX)(DI*4), BX
+	VMOVUPS      Y0, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y1, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y2, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y3, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y4, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      160(AX), Y0
+	VMOVUPS      192(AX), Y1
+	VMOVUPS      224(AX), Y2
+	VMOVUPS      256(AX), Y3
+	VMOVUPS      288(AX), Y4
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(CX), DI
+	LEAQ         (BX)(DI*4), BX
+	VMOVUPS      Y0, 32(BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y1, 32(BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y2, 32(BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y3, 32(BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y4, 32(BX)
+	ADDQ         SI, BX
+	ADDQ         $0x10, CX
+	SUBQ         $0x01, DX
+	JG           tile
+	VZEROUPPER
+	RET
+
+// func dotInt4AVX2x5(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·dotInt4AVX2x5(SB), $352-56
+	LEAQ 31(SP), AX
+	ANDQ $-32, AX
+	MOVQ panels+40(FP), CX
+	MOVQ n+48(FP), DX
+
+tile:
+	MOVQ    (CX), BX
+	MOVQ    b+32(FP), SI
+	LEAQ    (SI)(BX*4), BX
+	MOVQ    (CX), SI
+	MOVQ    b+32(FP), DI
+	LEAQ    (DI)(SI*4), SI
+	MOVQ    groups+24(FP), DI
+	IMUL3Q  $0x28, DI, R8
+	MOVQ    a+16(FP), R9
+	LEAQ    (R8)(R8*2), R10
+	LEAQ    (R9)(R8*4), R11
+	VPXOR   Y0, Y0, Y0
+	VMOVUPS Y0, (AX)
+	VMOVUPS Y0, 160(AX)
+	VMOVUPS Y0, 32(AX)
+	VMOVUPS Y0, 192(AX)
+	VMOVUPS Y0, 64(AX)
+	VMOVUPS Y0, 224(AX)
+	VMOVUPS Y0, 96(AX)
+	VMOVUPS Y0, 256(AX)
+	VMOVUPS Y0, 128(AX)
+	VMOVUPS Y0, 288(AX)
+
+group:
+	PREFETCHT0   2048(BX)
+	PREFETCHT0   2112(BX)
+	PREFETCHT0   2176(BX)
+	PREFETCHT0   2240(BX)
+	PREFETCHT0   2304(BX)
+	VMOVUPS      32(BX), Y0
+	VPAND        integerConstants<>+0(SB), Y0, Y0
+	VMOVUPS      64(SI), Y1
+	VPAND        integerConstants<>+0(SB), Y1, Y1
+	VBROADCASTSS (R9), Y2
+	VPMADDUBSW   Y2, Y0, Y3
+	VPMADDUBSW   Y2, Y1, Y2
+	VBROADCASTSS (R9)(R8*1), Y4
+	VPMADDUBSW   Y4, Y0, Y5
+	VPMADDUBSW   Y4, Y1, Y4
+	VBROADCASTSS (R9)(R8*2), Y6
+	VPMADDUBSW   Y6, Y0, Y7
+	VPMADDUBSW   Y6, Y1, Y6
+	VBROADCASTSS (R9)(R10*1), Y8
+	VPMADDUBSW   Y8, Y0, Y9
+	VPMADDUBSW   Y8, Y1, Y8
+	VBROADCASTSS (R11), Y10
+	VPMADDUBSW   Y10, Y0, Y0
+	VPMADDUBSW   Y10, Y1, Y1
+	VMOVUPS      32(BX), Y10
+	VPSRLD       $0x04, Y10, Y10
+	VPAND        integerConstants<>+0(SB), Y10, Y10
+	VMOVUPS      64(SI), Y11
+	VPSRLD       $0x04, Y11, Y11
+	VPAND        integerConstants<>+0(SB), Y11, Y11
+	VBROADCASTSS 4(R9), Y12
+	VPMADDUBSW   Y12, Y10, Y13
+	VPADDW       Y13, Y3, Y3
+	VPMADDUBSW   Y12, Y11, Y12
+	VPADDW       Y12, Y2, Y2
+	VBROADCASTSS 4(R9)(R8*1), Y12
+	VPMADDUBSW   Y12, Y10, Y13
+	VPADDW       Y13, Y5, Y5
+	VPMADDUBSW   Y12, Y11, Y12
+	VPADDW       Y12, Y4, Y4
+	VBROADCASTSS 4(R9)(R8*2), Y12
+	VPMADDUBSW   Y12, Y10, Y13
+	VPADDW       Y13, Y7, Y7
+	VPMADDUBSW   Y12, Y11, Y12
+	VPADDW       Y12, Y6, Y6
+	VBROADCASTSS 4(R9)(R10*1), Y12
+	VPMADDUBSW   Y12, Y10, Y13
+	VPADDW       Y13, Y9, Y9
+	VPMADDUBSW   Y12, Y11, Y12
+	VPADDW       Y12, Y8, Y8
+	VBROADCASTSS 4(R11), Y12
+	VPMADDUBSW   Y12, Y10, Y10
+	VPADDW       Y10, Y0, Y0
+	VPMADDUBSW   Y12, Y11, Y10
+	VPADDW       Y10, Y1, Y1
+	VMOVUPS      96(BX), Y10
+	VPAND        integerConstants<>+0(SB), Y10, Y10
+	VMOVUPS      128(SI), Y11
+	VPAND        integerConstants<>+0(SB), Y11, Y11
+	VBROADCASTSS 8(R9), Y12
+	VPMADDUBSW   Y12, Y10, Y13
+	VPADDW       Y13, Y3, Y3
+	VPMADDUBSW   Y12, Y11, Y12
+	VPADDW       Y12, Y2, Y2
+	VBROADCASTSS 8(R9)(R8*1), Y12
+	VPMADDUBSW   Y12, Y10, Y13
+	VPADDW       Y13, Y5, Y5
+	VPMADDUBSW   Y12, Y11, Y12
+	VPADDW       Y12, Y4, Y4
+	VBROADCASTSS 8(R9)(R8*2), Y12
+	VPMADDUBSW   Y12, Y10, Y13
+	VPADDW       Y13, Y7, Y7
+	VPMADDUBSW   Y12, Y11, Y12
+	VPADDW       Y12, Y6, Y6
+	VBROADCASTSS 8(R9)(R10*1), Y12
+	VPMADDUBSW   Y12, Y10, Y13
+	VPADDW       Y13, Y9, Y9
+	VPMADDUBSW   Y12, Y11, Y12
+	VPADDW       Y12, Y8, Y8
+	VBROADCASTSS 8(R11), Y12
+	VPMADDUBSW   Y12, Y10, Y10
+	VPADDW       Y10, Y0, Y0
+	VPMADDUBSW   Y12, Y11, Y10
+	VPADDW       Y10, Y1, Y1
+	VMOVUPS      96(BX), Y10
+	VPSRLD       $0x04, Y10, Y10
+	VPAND        integerConstants<>+0(SB), Y10, Y10
+	VMOVUPS      128(SI), Y11
+	VPSRLD       $0x04, Y11, Y11
+	VPAND        integerConstants<>+0(SB), Y11, Y11
+	VBROADCASTSS 12(R9), Y12
+	VPMADDUBSW   Y12, Y10, Y13
+	VPADDW       Y13, Y3, Y3
+	VPMADDUBSW   Y12, Y11, Y12
+	VPADDW       Y12, Y2, Y2
+	VBROADCASTSS 12(R9)(R8*1), Y12
+	VPMADDUBSW   Y12, Y10, Y13
+	VPADDW       Y13, Y5, Y5
+	VPMADDUBSW   Y12, Y11, Y12
+	VPADDW       Y12, Y4, Y4
+	VBROADCASTSS 12(R9)(R8*2), Y12
+	VPMADDUBSW   Y12, Y10, Y13
+	VPADDW       Y13, Y7, Y7
+	VPMADDUBSW   Y12, Y11, Y12
+	VPADDW       Y12, Y6, Y6
+	VBROADCASTSS 12(R9)(R10*1), Y12
+	VPMADDUBSW   Y12, Y10, Y13
+	VPADDW       Y13, Y9, Y9
+	VPMADDUBSW   Y12, Y11, Y12
+	VPADDW       Y12, Y8, Y8
+	VBROADCASTSS 12(R11), Y12
+	VPMADDUBSW   Y12, Y10, Y10
+	VPADDW       Y10, Y0, Y0
+	VPMADDUBSW   Y12, Y11, Y10
+	VPADDW       Y10, Y1, Y1
+	VMOVUPS      160(BX), Y10
+	VPAND        integerConstants<>+0(SB), Y10, Y10
+	VMOVUPS      192(SI), Y11
+	VPAND        integerConstants<>+0(SB), Y11, Y11
+	VBROADCASTSS 16(R9), Y12
+	VPMADDUBSW   Y12, Y10, Y13
+	VPADDW       Y13, Y3, Y3
+	VPMADDUBSW   Y12, Y11, Y12
+	VPADDW       Y12, Y2, Y2
+	VBROADCASTSS 16(R9)(R8*1), Y12
+	VPMADDUBSW   Y12, Y10, Y13
+	VPADDW       Y13, Y5, Y5
+	VPMADDUBSW   Y12, Y11, Y12
+	VPADDW       Y12, Y4, Y4
+	VBROADCASTSS 16(R9)(R8*2), Y12
+	VPMADDUBSW   Y12, Y10, Y13
+	VPADDW       Y13, Y7, Y7
+	VPMADDUBSW   Y12, Y11, Y12
+	VPADDW       Y12, Y6, Y6
+	VBROADCASTSS 16(R9)(R10*1), Y12
+	VPMADDUBSW   Y12, Y10, Y13
+	VPADDW       Y13, Y9, Y9
+	VPMADDUBSW   Y12, Y11, Y12
+	VPADDW       Y12, Y8, Y8
+	VBROADCASTSS 16(R11), Y12
+	VPMADDUBSW   Y12, Y10, Y10
+	VPADDW       Y10, Y0, Y0
+	VPMADDUBSW   Y12, Y11, Y10
+	VPADDW       Y10, Y1, Y1
+	VMOVUPS      160(BX), Y10
+	VPSRLD       $0x04, Y10, Y10
+	VPAND        integerConstants<>+0(SB), Y10, Y10
+	VMOVUPS      192(SI), Y11
+	VPSRLD       $0x04, Y11, Y11
+	VPAND        integerConstants<>+0(SB), Y11, Y11
+	VBROADCASTSS 20(R9), Y12
+	VPMADDUBSW   Y12, Y10, Y13
+	VPADDW       Y13, Y3, Y3
+	VPMADDUBSW   Y12, Y11, Y12
+	VPADDW       Y12, Y2, Y2
+	VBROADCASTSS 20(R9)(R8*1), Y12
+	VPMADDUBSW   Y12, Y10, Y13
+	VPADDW       Y13, Y5, Y5
+	VPMADDUBSW   Y12, Y11, Y12
+	VPADDW       Y12, Y4, Y4
+	VBROADCASTSS 20(R9)(R8*2), Y12
+	VPMADDUBSW   Y12, Y10, Y13
+	VPADDW       Y13, Y7, Y7
+	VPMADDUBSW   Y12, Y11, Y12
+	VPADDW       Y12, Y6, Y6
+	VBROADCASTSS 20(R9)(R10*1), Y12
+	VPMADDUBSW   Y12, Y10, Y13
+	VPADDW       Y13, Y9, Y9
+	VPMADDUBSW   Y12, Y11, Y12
+	VPADDW       Y12, Y8, Y8
+	VBROADCASTSS 20(R11), Y12
+	VPMADDUBSW   Y12, Y10, Y10
+	VPADDW       Y10, Y0, Y0
+	VPMADDUBSW   Y12, Y11, Y10
+	VPADDW       Y10, Y1, Y1
+	VMOVUPS      224(BX), Y10
+	VPAND        integerConstants<>+0(SB), Y10, Y10
+	VMOVUPS      256(SI), Y11
+	VPAND        integerConstants<>+0(SB), Y11, Y11
+	VBROADCASTSS 24(R9), Y12
+	VPMADDUBSW   Y12, Y10, Y13
+	VPADDW       Y13, Y3, Y3
+	VPMADDUBSW   Y12, Y11, Y12
+	VPADDW       Y12, Y2, Y2
+	VBROADCASTSS 24(R9)(R8*1), Y12
+	VPMADDUBSW   Y12, Y10, Y13
+	VPADDW       Y13, Y5, Y5
+	VPMADDUBSW   Y12, Y11, Y12
+	VPADDW       Y12, Y4, Y4
+	VBROADCASTSS 24(R9)(R8*2), Y12
+	VPMADDUBSW   Y12, Y10, Y13
+	VPADDW       Y13, Y7, Y7
+	VPMADDUBSW   Y12, Y11, Y12
+	VPADDW       Y12, Y6, Y6
+	VBROADCASTSS 24(R9)(R10*1), Y12
+	VPMADDUBSW   Y12, Y10, Y13
+	VPADDW       Y13, Y9, Y9
+	VPMADDUBSW   Y12, Y11, Y12
+	VPADDW       Y12, Y8, Y8
+	VBROADCASTSS 24(R11), Y12
+	VPMADDUBSW   Y12, Y10, Y10
+	VPADDW       Y10, Y0, Y0
+	VPMADDUBSW   Y12, Y11, Y10
+	VPADDW       Y10, Y1, Y1
+	VMOVUPS      224(BX), Y10
+	VPSRLD       $0x04, Y10, Y10
+	VPAND        integerConstants<>+0(SB), Y10, Y10
+	VMOVUPS      256(SI), Y11
+	VPSRLD       $0x04, Y11, Y11
+	VPAND        integerConstants<>+0(SB), Y11, Y11
+	VBROADCASTSS 28(R9), Y12
+	VPMADDUBSW   Y12, Y10, Y13
+	VPADDW       Y13, Y3, Y3
+	VPMADDUBSW   Y12, Y11, Y12
+	VPADDW       Y12, Y2, Y2
+	VBROADCASTSS 28(R9)(R8*1), Y12
+	VPMADDUBSW   Y12, Y10, Y13
+	VPADDW       Y13, Y5, Y5
+	VPMADDUBSW   Y12, Y11, Y12
+	VPADDW       Y12, Y4, Y4
+	VBROADCASTSS 28(R9)(R8*2), Y12
+	VPMADDUBSW   Y12, Y10, Y13
+	VPADDW       Y13, Y7, Y7
+	VPMADDUBSW   Y12, Y11, Y12
+	VPADDW       Y12, Y6, Y6
+	VBROADCASTSS 28(R9)(R10*1), Y12
+	VPMADDUBSW   Y12, Y10, Y13
+	VPADDW       Y13, Y9, Y9
+	VPMADDUBSW   Y12, Y11, Y12
+	VPADDW       Y12, Y8, Y8
+	VBROADCASTSS 28(R11), Y12
+	VPMADDUBSW   Y12, Y10, Y10
+	VPADDW       Y10, Y0, Y0
+	VPMADDUBSW   Y12, Y11, Y10
+	VPADDW       Y10, Y1, Y1
+	VBROADCASTSS 36(R9), Y10
+	VPSLLD       $0x03, Y10, Y10
+	VPMADDWD     integerConstants<>+64(SB), Y3, Y3
+	VPSUBD       Y10, Y3, Y3
+	VCVTDQ2PS    Y3, Y3
+	VPMADDWD     integerConstants<>+64(SB), Y2, Y2
+	VPSUBD       Y10, Y2, Y2
+	VCVTDQ2PS    Y2, Y2
+	VBROADCASTSS 36(R9)(R8*1), Y10
+	VPSLLD       $0x03, Y10, Y10
+	VPMADDWD     integerConstants<>+64(SB), Y5, Y5
+	VPSUBD       Y10, Y5, Y5
+	VCVTDQ2PS    Y5, Y5
+	VPMADDWD     integerConstants<>+64(SB), Y4, Y4
+	VPSUBD       Y10, Y4, Y4
+	VCVTDQ2PS    Y4, Y4
+	VBROADCASTSS 36(R9)(R8*2), Y10
+	VPSLLD       $0x03, Y10, Y10
+	VPMADDWD     integerConstants<>+64(SB), Y7, Y7
+	VPSUBD       Y10, Y7, Y7
+	VCVTDQ2PS    Y7, Y7
+	VPMADDWD     integerConstants<>+64(SB), Y6, Y6
+	VPSUBD       Y10, Y6, Y6
+	VCVTDQ2PS    Y6, Y6
+	VBROADCASTSS 36(R9)(R10*1), Y10
+	VPSLLD       $0x03, Y10, Y10
+	VPMADDWD     integerConstants<>+64(SB), Y9, Y9
+	VPSUBD       Y10, Y9, Y9
+	VCVTDQ2PS    Y9, Y9
+	VPMADDWD     integerConstants<>+64(SB), Y8, Y8
+	VPSUBD       Y10, Y8, Y8
+	VCVTDQ2PS    Y8, Y8
+	VBROADCASTSS 36(R11), Y10
+	VPSLLD       $0x03, Y10, Y10
+	VPMADDWD     integerConstants<>+64(SB), Y0, Y0
+	VPSUBD       Y10, Y0, Y0
+	VCVTDQ2PS    Y0, Y0
+	VPMADDWD     integerConstants<>+64(SB), Y1, Y1
+	VPSUBD       Y10, Y1, Y1
+	VCVTDQ2PS    Y1, Y1
+	VPMOVZXWD    (BX), Y10
+	VPSLLD       $0x10, Y10, Y10
+	VPMOVZXWD    16(SI), Y11
+	VPSLLD       $0x10, Y11, Y11
+	VBROADCASTSS 32(R9), Y12
+	VMULPS       Y12, Y10, Y13
+	VFMADD213PS  (AX), Y13, Y3
+	VMOVUPS      Y3, (AX)
+	VMULPS       Y12, Y11, Y3
+	VFMADD213PS  160(AX), Y3, Y2
+	VMOVUPS      Y2, 160(AX)
+	VBROADCASTSS 32(R9)(R8*1), Y2
+	VMULPS       Y2, Y10, Y3
+	VFMADD213PS  32(AX), Y3, Y5
+	VMOVUPS      Y5, 32(AX)
+	VMULPS       Y2, Y11, Y2
+	VFMADD213PS  192(AX), Y2, Y4
+	VMOVUPS      Y4, 192(AX)
+	VBROADCASTSS 32(R9)(R8*2), Y2
+	VMULPS       Y2, Y10, Y3
+	VFMADD213PS  64(AX), Y3, Y7
+	VMOVUPS      Y7, 64(AX)
+	VMULPS       Y2, Y11, Y2
+	VFMADD213PS  224(AX), Y2, Y6
+	VMOVUPS      Y6, 224(AX)
+	VBROADCASTSS 32(R9)(R10*1), Y2
+	VMULPS       Y2, Y10, Y3
+	VFMADD213PS  96(AX), Y3, Y9
+	VMOVUPS      Y9, 96(AX)
+	VMULPS       Y2, Y11, Y2
+	VFMADD213PS  256(AX), Y2, Y8
+	VMOVUPS      Y8, 256(AX)
+	VBROADCASTSS 32(R11), Y2
+	VMULPS       Y2, Y10, Y3
+	VFMADD213PS  128(AX), Y3, Y0
+	VMOVUPS      Y0, 128(AX)
+	VMULPS       Y2, Y11, Y0
+	VFMADD213PS  288(AX), Y0, Y1
+	VMOVUPS      Y1, 288(AX)
+	ADDQ         $0x28, R9
+	ADDQ         $0x28, R11
+	ADDQ         $0x00000120, BX
+	ADDQ         $0x00000120, SI
+	DECQ         DI
+	JNZ          group
+	VMOVUPS      (AX), Y0
+	VMOVUPS      32(AX), Y1
+	VMOVUPS      64(AX), Y2
+	VMOVUPS      96(AX), Y3
+	VMOVUPS      128(AX), Y4
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(CX), DI
+	LEAQ         (BX)(DI*4), BX
+	VMOVUPS      Y0, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y1, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y2, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y3, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y4, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      160(AX), Y0
+	VMOVUPS      192(AX), Y1
+	VMOVUPS      224(AX), Y2
+	VMOVUPS      256(AX), Y3
+	VMOVUPS      288(AX), Y4
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(CX), DI
+	LEAQ         (BX)(DI*4), BX
+	VMOVUPS      Y0, 32(BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y1, 32(BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y2, 32(BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y3, 32(BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y4, 32(BX)
+	ADDQ         SI, BX
+	ADDQ         $0x10, CX
+	SUBQ         $0x01, DX
+	JG           tile
+	VZEROUPPER
+	RET
+
+// func dotInt8AVX2x6(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·dotInt8AVX2x6(SB), $416-56
+	LEAQ 31(SP), AX
+	ANDQ $-32, AX
+	MOVQ panels+40(FP), CX
+	MOVQ n+48(FP), DX
+
+tile:
+	MOVQ    (CX), BX
+	MOVQ    b+32(FP), SI
+	LEAQ    (SI)(BX*4), BX
+	MOVQ    (CX), SI
+	MOVQ    b+32(FP), DI
+	LEAQ    (DI)(SI*4), SI
+	MOVQ    groups+24(FP), DI
+	IMUL3Q  $0x28, DI, R8
+	MOVQ    a+16(FP), R9
+	LEAQ    (R8)(R8*2), R10
+	LEAQ    (R9)(R8*4), R11
+	VPXOR   Y0, Y0, Y0
+	VMOVUPS Y0, (AX)
+	VMOVUPS Y0, 192(AX)
+	VMOVUPS Y0, 32(AX)
+	VMOVUPS Y0, 224(AX)
+	VMOVUPS Y0, 64(AX)
+	VMOVUPS Y0, 256(AX)
+	VMOVUPS Y0, 96(AX)
+	VMOVUPS Y0, 288(AX)
+	VMOVUPS Y0, 128(AX)
+	VMOVUPS Y0, 320(AX)
+	VMOVUPS Y0, 160(AX)
+	VMOVUPS Y0, 352(AX)
+
+group:
+	PREFETCHT0   2048(BX)
+	PREFETCHT0   2112(BX)
+	PREFETCHT0   2176(BX)
+	PREFETCHT0   2240(BX)
+	PREFETCHT0   2304(BX)
+	PREFETCHT0   2368(BX)
+	PREFETCHT0   2432(BX)
+	PREFETCHT0   2496(BX)
+	PREFETCHT0   2560(BX)
+	VMOVUPS      32(BX), Y0
+	VMOVUPS      64(SI), Y1
+	VBROADCASTSS (R9), Y2
+	VPMADDUBSW   Y2, Y0, Y3
+	VPMADDWD     integerConstants<>+64(SB), Y3, Y3
+	VPMADDUBSW   Y2, Y1, Y2
+	VPMADDWD     integerConstants<>+64(SB), Y2, Y2
+	VBROADCASTSS (R9)(R8*1), Y4
+	VPMADDUBSW   Y4, Y0, Y5
+	VPMADDWD     integerConstants<>+64(SB), Y5, Y5
+	VPMADDUBSW   Y4, Y1, Y4
+	VPMADDWD     integerConstants<>+64(SB), Y4, Y4
+	VBROADCASTSS (R9)(R8*2), Y6
+	VPMADDUBSW   Y6, Y0, Y7
+	VPMADDWD     integerConstants<>+64(SB), Y7, Y7
+	VPMADDUBSW   Y6, Y1, Y6
+	VPMADDWD     integerConstants<>+64(SB), Y6, Y6
+	VBROADCASTSS (R9)(R10*1), Y8
+	VPMADDUBSW   Y8, Y0, Y9
+	VPMADDWD     integerConstants<>+64(SB), Y9, Y9
+	VPMADDUBSW   Y8, Y1, Y8
+	VPMADDWD     integerConstants<>+64(SB), Y8, Y8
+	VBROADCASTSS (R11), Y10
+	VPMADDUBSW   Y10, Y0, Y11
+	VPMADDWD     integerConstants<>+64(SB), Y11, Y11
+	VPMADDUBSW   Y10, Y1, Y10
+	VPMADDWD     integerConstants<>+64(SB), Y10, Y10
+	VBROADCASTSS (R11)(R8*1), Y12
+	VPMADDUBSW   Y12, Y0, Y0
+	VPMADDWD     integerConstants<>+64(SB), Y0, Y0
+	VPMADDUBSW   Y12, Y1, Y1
+	VPMADDWD     integerConstants<>+64(SB), Y1, Y1
+	VMOVUPS      96(BX), Y12
+	VMOVUPS      128(SI), Y13
+	VBROADCASTSS 4(R9), Y14
+	VPMADDUBSW   Y14, Y12, Y15
+	VPMADDWD     integerConstants<>+64(SB), Y15, Y15
+	VPADDD       Y15, Y3, Y3
+	VPMADDUBSW   Y14, Y13, Y14
+	VPMADDWD     integerConstants<>+64(SB), Y14, Y14
+	VPADDD       Y14, Y2, Y2
+	VBROADCASTSS 4(R9)(R8*1), Y14
+	VPMADDUBSW   Y14, Y12, Y15
+	VPMADDWD     integerConstants<>+64(SB), Y15, Y15
+	VPADDD       Y15, Y5, Y5
+	VPMADDUBSW   Y14, Y13, Y14
+	VPMADDWD     integerConstants<>+64(SB), Y14, Y14
+	VPADDD       Y14, Y4, Y4
+	VBROADCASTSS 4(R9)(R8*2), Y14
+	VPMADDUBSW   Y14, Y12, Y15
+	VPMADDWD     integerConstants<>+64(SB), Y15, Y15
+	VPADDD       Y15, Y7, Y7
+	VPMADDUBSW   Y14, Y13, Y14
+	VPMADDWD     integerConstants<>+64(SB), Y14, Y14
+	VPADDD       Y14, Y6, Y6
+	VBROADCASTSS 4(R9)(R10*1), Y14
+	VPMADDUBSW   Y14, Y12, Y15
+	VPMADDWD     integerConstants<>+64(SB), Y15, Y15
+	VPADDD       Y15, Y9, Y9
+	VPMADDUBSW   Y14, Y13, Y14
+	VPMADDWD     integerConstants<>+64(SB), Y14, Y14
+	VPADDD       Y14, Y8, Y8
+	VBROADCASTSS 4(R11), Y14
+	VPMADDUBSW   Y14, Y12, Y15
+	VPMADDWD     integerConstants<>+64(SB), Y15, Y15
+	VPADDD       Y15, Y11, Y11
+	VPMADDUBSW   Y14, Y13, Y14
+	VPMADDWD     integerConstants<>+64(SB), Y14, Y14
+	VPADDD       Y14, Y10, Y10
+	VBROADCASTSS 4(R11)(R8*1), Y14
+	VPMADDUBSW   Y14, Y12, Y12
+	VPMADDWD     integerConstants<>+64(SB), Y12, Y12
+	VPADDD       Y12, Y0, Y0
+	VPMADDUBSW   Y14, Y13, Y12
+	VPMADDWD     integerConstants<>+64(SB), Y12, Y12
+	VPADDD       Y12, Y1, Y1
+	VMOVUPS      160(BX), Y12
+	VMOVUPS      192(SI), Y13
+	VBROADCASTSS 8(R9), Y14
+	VPMADDUBSW   Y14, Y12, Y15
+	VPMADDWD     integerConstants<>+64(SB), Y15, Y15
+	VPADDD       Y15, Y3, Y3
+	VPMADDUBSW   Y14, Y13, Y14
+	VPMADDWD     integerConstants<>+64(SB), Y14, Y14
+	VPADDD       Y14, Y2, Y2
+	VBROADCASTSS 8(R9)(R8*1), Y14
+	VPMADDUBSW   Y14, Y12, Y15
+	VPMADDWD     integerConstants<>+64(SB), Y15, Y15
+	VPADDD       Y15, Y5, Y5
+	VPMADDUBSW   Y14, Y13, Y14
+	VPMADDWD     integerConstants<>+64(SB), Y14, Y14
+	VPADDD       Y14, Y4, Y4
+	VBROADCASTSS 8(R9)(R8*2), Y14
+	VPMADDUBSW   Y14, Y12, Y15
+	VPMADDWD     integerConstants<>+64(SB), Y15, Y15
+	VPADDD       Y15, Y7, Y7
+	VPMADDUBSW   Y14, Y13, Y14
+	VPMADDWD     integerConstants<>+64(SB), Y14, Y14
+	VPADDD       Y14, Y6, Y6
+	VBROADCASTSS 8(R9)(R10*1), Y14
+	VPMADDUBSW   Y14, Y12, Y15
+	VPMADDWD     integerConstants<>+64(SB), Y15, Y15
+	VPADDD       Y15, Y9, Y9
+	VPMADDUBSW   Y14, Y13, Y14
+	VPMADDWD     integerConstants<>+64(SB), Y14, Y14
+	VPADDD       Y14, Y8, Y8
+	VBROADCASTSS 8(R11), Y14
+	VPMADDUBSW   Y14, Y12, Y15
+	VPMADDWD     integerConstants<>+64(SB), Y15, Y15
+	VPADDD       Y15, Y11, Y11
+	VPMADDUBSW   Y14, Y13, Y14
+	VPMADDWD     integerConstants<>+64(SB), Y14, Y14
+	VPADDD       Y14, Y10, Y10
+	VBROADCASTSS 8(R11)(R8*1), Y14
+	VPMADDUBSW   Y14, Y12, Y12
+	VPMADDWD     integerConstants<>+64(SB), Y12, Y12
+	VPADDD       Y12, Y0, Y0
+	VPMADDUBSW   Y14, Y13, Y12
+	VPMADDWD     integerConstants<>+64(SB), Y12, Y12
+	VPADDD       Y12, Y1, Y1
+	VMOVUPS      224(BX), Y12
+	VMOVUPS      256(SI), Y13
+	VBROADCASTSS 12(R9), Y14
+	VPMADDUBSW   Y14, Y12, Y15
+	VPMADDWD     integerConstants<>+64(SB), Y15, Y15
+	VPADDD       Y15, Y3, Y3
+	VPMADDUBSW   Y14, Y13, Y14
+	VPMADDWD     integerConstants<>+64(SB), Y14, Y14
+	VPADDD       Y14, Y2, Y2
+	VBROADCASTSS 12(R9)(R8*1), Y14
+	VPMADDUBSW   Y14, Y12, Y15
+	VPMADDWD     integerConstants<>+64(SB), Y15, Y15
+	VPADDD       Y15, Y5, Y5
+	VPMADDUBSW   Y14, Y13, Y14
+	VPMADDWD     integerConstants<>+64(SB), Y14, Y14
+	VPADDD       Y14, Y4, Y4
+	VBROADCASTSS 12(R9)(R8*2), Y14
+	VPMADDUBSW   Y14, Y12, Y15
+	VPMADDWD     integerConstants<>+64(SB), Y15, Y15
+	VPADDD       Y15, Y7, Y7
+	VPMADDUBSW   Y14, Y13, Y14
+	VPMADDWD     integerConstants<>+64(SB), Y14, Y14
+	VPADDD       Y14, Y6, Y6
+	VBROADCASTSS 12(R9)(R10*1), Y14
+	VPMADDUBSW   Y14, Y12, Y15
+	VPMADDWD     integerConstants<>+64(SB), Y15, Y15
+	VPADDD       Y15, Y9, Y9
+	VPMADDUBSW   Y14, Y13, Y14
+	VPMADDWD     integerConstants<>+64(SB), Y14, Y14
+	VPADDD       Y14, Y8, Y8
+	VBROADCASTSS 12(R11), Y14
+	VPMADDUBSW   Y14, Y12, Y15
+	VPMADDWD     integerConstants<>+64(SB), Y15, Y15
+	VPADDD       Y15, Y11, Y11
+	VPMADDUBSW   Y14, Y13, Y14
+	VPMADDWD     integerConstants<>+64(SB), Y14, Y14
+	VPADDD       Y14, Y10, Y10
+	VBROADCASTSS 12(R11)(R8*1), Y14
+	VPMADDUBSW   Y14, Y12, Y12
+	VPMADDWD     integerConstants<>+64(SB), Y12, Y12
+	VPADDD       Y12, Y0, Y0
+	VPMADDUBSW   Y14, Y13, Y12
+	VPMADDWD     integerConstants<>+64(SB), Y12, Y12
+	VPADDD       Y12, Y1, Y1
+	VMOVUPS      288(BX), Y12
+	VMOVUPS      320(SI), Y13
+	VBROADCASTSS 16(R9), Y14
+	VPMADDUBSW   Y14, Y12, Y15
+	VPMADDWD     integerConstants<>+64(SB), Y15, Y15
+	VPADDD       Y15, Y3, Y3
+	VPMADDUBSW   Y14, Y13, Y14
+	VPMADDWD     integerConstants<>+64(SB), Y14, Y14
+	VPADDD       Y14, Y2, Y2
+	VBROADCASTSS 16(R9)(R8*1), Y14
+	VPMADDUBSW   Y14, Y12, Y15
+	VPMADDWD     integerConstants<>+64(SB), Y15, Y15
+	VPADDD       Y15, Y5, Y5
+	VPMADDUBSW   Y14, Y13, Y14
+	VPMADDWD     integerConstants<>+64(SB), Y14, Y14
+	VPADDD       Y14, Y4, Y4
+	VBROADCASTSS 16(R9)(R8*2), Y14
+	VPMADDUBSW   Y14, Y12, Y15
+	VPMADDWD     integerConstants<>+64(SB), Y15, Y15
+	VPADDD       Y15, Y7, Y7
+	VPMADDUBSW   Y14, Y13, Y14
+	VPMADDWD     integerConstants<>+64(SB), Y14, Y14
+	VPADDD       Y14, Y6, Y6
+	VBROADCASTSS 16(R9)(R10*1), Y14
+	VPMADDUBSW   Y14, Y12, Y15
+	VPMADDWD     integerConstants<>+64(SB), Y15, Y15
+	VPADDD       Y15, Y9, Y9
+	VPMADDUBSW   Y14, Y13, Y14
+	VPMADDWD     integerConstants<>+64(SB), Y14, Y14
+	VPADDD       Y14, Y8, Y8
+	VBROADCASTSS 16(R11), Y14
+	VPMADDUBSW   Y14, Y12, Y15
+	VPMADDWD     integerConstants<>+64(SB), Y15, Y15
+	VPADDD       Y15, Y11, Y11
+	VPMADDUBSW   Y14, Y13, Y14
+	VPMADDWD     integerConstants<>+64(SB), Y14, Y14
+	VPADDD       Y14, Y10, Y10
+	VBROADCASTSS 16(R11)(R8*1), Y14
+	VPMADDUBSW   Y14, Y12, Y12
+	VPMADDWD     integerConstants<>+64(SB), Y12, Y12
+	VPADDD       Y12, Y0, Y0
+	VPMADDUBSW   Y14, Y13, Y12
+	VPMADDWD     integerConstants<>+64(SB), Y12, Y12
+	VPADDD       Y12, Y1, Y1
+	VMOVUPS      352(BX), Y12
+	VMOVUPS      384(SI), Y13
+	VBROADCASTSS 20(R9), Y14
+	VPMADDUBSW   Y14, Y12, Y15
+	VPMADDWD     integerConstants<>+64(SB), Y15, Y15
+	VPADDD       Y15, Y3, Y3
+	VPMADDUBSW   Y14, Y13, Y14
+	VPMADDWD     integerConstants<>+64(SB), Y14, Y14
+	VPADDD       Y14, Y2, Y2
+	VBROADCASTSS 20(R9)(R8*1), Y14
+	VPMADDUBSW   Y14, Y12, Y15
+	VPMADDWD     integerConstants<>+64(SB), Y15, Y15
+	VPADDD       Y15, Y5, Y5
+	VPMADDUBSW   Y14, Y13, Y14
+	VPMADDWD     integerConstants<>+64(SB), Y14, Y14
+	VPADDD       Y14, Y4, Y4
+	VBROADCASTSS 20(R9)(R8*2), Y14
+	VPMADDUBSW   Y14, Y12, Y15
+	VPMADDWD     integerConstants<>+64(SB), Y15, Y15
+	VPADDD       Y15, Y7, Y7
+	VPMADDUBSW   Y14, Y13, Y14
+	VPMADDWD     integerConstants<>+64(SB), Y14, Y14
+	VPADDD       Y14, Y6, Y6
+	VBROADCASTSS 20(R9)(R10*1), Y14
+	VPMADDUBSW   Y14, Y12, Y15
+	VPMADDWD     integerConstants<>+64(SB), Y15, Y15
+	VPADDD       Y15, Y9, Y9
+	VPMADDUBSW   Y14, Y13, Y14
+	VPMADDWD     integerConstants<>+64(SB), Y14, Y14
+	VPADDD       Y14, Y8, Y8
+	VBROADCASTSS 20(R11), Y14
+	VPMADDUBSW   Y14, Y12, Y15
+	VPMADDWD     integerConstants<>+64(SB), Y15, Y15
+	VPADDD       Y15, Y11, Y11
+	VPMADDUBSW   Y14, Y13, Y14
+	VPMADDWD     integerConstants<>+64(SB), Y14, Y14
+	VPADDD       Y14, Y10, Y10
+	VBROADCASTSS 20(R11)(R8*1), Y14
+	VPMADDUBSW   Y14, Y12, Y12
+	VPMADDWD     integerConstants<>+64(SB), Y12, Y12
+	VPADDD       Y12, Y0, Y0
+	VPMADDUBSW   Y14, Y13, Y12
+	VPMADDWD     integerConstants<>+64(SB), Y12, Y12
+	VPADDD       Y12, Y1, Y1
+	VMOVUPS      416(BX), Y12
+	VMOVUPS      448(SI), Y13
+	VBROADCASTSS 24(R9), Y14
+	VPMADDUBSW   Y14, Y12, Y15
+	VPMADDWD     integerConstants<>+64(SB), Y15, Y15
+	VPADDD       Y15, Y3, Y3
+	VPMADDUBSW   Y14, Y13, Y14
+	VPMADDWD     integerConstants<>+64(SB), Y14, Y14
+	VPADDD       Y14, Y2, Y2
+	VBROADCASTSS 24(R9)(R8*1), Y14
+	VPMADDUBSW   Y14, Y12, Y15
+	VPMADDWD     integerConstants<>+64(SB), Y15, Y15
+	VPADDD       Y15, Y5, Y5
+	VPMADDUBSW   Y14, Y13, Y14
+	VPMADDWD     integerConstants<>+64(SB), Y14, Y14
+	VPADDD       Y14, Y4, Y4
+	VBROADCASTSS 24(R9)(R8*2), Y14
+	VPMADDUBSW   Y14, Y12, Y15
+	VPMADDWD     integerConstants<>+64(SB), Y15, Y15
+	VPADDD       Y15, Y7, Y7
+	VPMADDUBSW   Y14, Y13, Y14
+	VPMADDWD     integerConstants<>+64(SB), Y14, Y14
+	VPADDD       Y14, Y6, Y6
+	VBROADCASTSS 24(R9)(R10*1), Y14
+	VPMADDUBSW   Y14, Y12, Y15
+	VPMADDWD     integerConstants<>+64(SB), Y15, Y15
+	VPADDD       Y15, Y9, Y9
+	VPMADDUBSW   Y14, Y13, Y14
+	VPMADDWD     integerConstants<>+64(SB), Y14, Y14
+	VPADDD       Y14, Y8, Y8
+	VBROADCASTSS 24(R11), Y14
+	VPMADDUBSW   Y14, Y12, Y15
+	VPMADDWD     integerConstants<>+64(SB), Y15, Y15
+	VPADDD       Y15, Y11, Y11
+	VPMADDUBSW   Y14, Y13, Y14
+	VPMADDWD     integerConstants<>+64(SB), Y14, Y14
+	VPADDD       Y14, Y10, Y10
+	VBROADCASTSS 24(R11)(R8*1), Y14
+	VPMADDUBSW   Y14, Y12, Y12
+	VPMADDWD     integerConstants<>+64(SB), Y12, Y12
+	VPADDD       Y12, Y0, Y0
+	VPMADDUBSW   Y14, Y13, Y12
+	VPMADDWD     integerConstants<>+64(SB), Y12, Y12
+	VPADDD       Y12, Y1, Y1
+	VMOVUPS      480(BX), Y12
+	VMOVUPS      512(SI), Y13
+	VBROADCASTSS 28(R9), Y14
+	VPMADDUBSW   Y14, Y12, Y15
+	VPMADDWD     integerConstants<>+64(SB), Y15, Y15
+	VPADDD       Y15, Y3, Y3
+	VPMADDUBSW   Y14, Y13, Y14
+	VPMADDWD     integerConstants<>+64(SB), Y14, Y14
+	VPADDD       Y14, Y2, Y2
+	VBROADCASTSS 28(R9)(R8*1), Y14
+	VPMADDUBSW   Y14, Y12, Y15
+	VPMADDWD     integerConstants<>+64(SB), Y15, Y15
+	VPADDD       Y15, Y5, Y5
+	VPMADDUBSW   Y14, Y13, Y14
+	VPMADDWD     integerConstants<>+64(SB), Y14, Y14
+	VPADDD       Y14, Y4, Y4
+	VBROADCASTSS 28(R9)(R8*2), Y14
+	VPMADDUBSW   Y14, Y12, Y15
+	VPMADDWD     integerConstants<>+64(SB), Y15, Y15
+	VPADDD       Y15, Y7, Y7
+	VPMADDUBSW   Y14, Y13, Y14
+	VPMADDWD     integerConstants<>+64(SB), Y14, Y14
+	VPADDD       Y14, Y6, Y6
+	VBROADCASTSS 28(R9)(R10*1), Y14
+	VPMADDUBSW   Y14, Y12, Y15
+	VPMADDWD     integerConstants<>+64(SB), Y15, Y15
+	VPADDD       Y15, Y9, Y9
+	VPMADDUBSW   Y14, Y13, Y14
+	VPMADDWD     integerConstants<>+64(SB), Y14, Y14
+	VPADDD       Y14, Y8, Y8
+	VBROADCASTSS 28(R11), Y14
+	VPMADDUBSW   Y14, Y12, Y15
+	VPMADDWD     integerConstants<>+64(SB), Y15, Y15
+	VPADDD       Y15, Y11, Y11
+	VPMADDUBSW   Y14, Y13, Y14
+	VPMADDWD     integerConstants<>+64(SB), Y14, Y14
+	VPADDD       Y14, Y10, Y10
+	VBROADCASTSS 28(R11)(R8*1), Y14
+	VPMADDUBSW   Y14, Y12, Y12
+	VPMADDWD     integerConstants<>+64(SB), Y12, Y12
+	VPADDD       Y12, Y0, Y0
+	VPMADDUBSW   Y14, Y13, Y12
+	VPMADDWD     integerConstants<>+64(SB), Y12, Y12
+	VPADDD       Y12, Y1, Y1
+	VBROADCASTSS 36(R9), Y12
+	VPSLLD       $0x07, Y12, Y12
+	VPSUBD       Y12, Y3, Y3
+	VCVTDQ2PS    Y3, Y3
+	VPSUBD       Y12, Y2, Y2
+	VCVTDQ2PS    Y2, Y2
+	VBROADCASTSS 36(R9)(R8*1), Y12
+	VPSLLD       $0x07, Y12, Y12
+	VPSUBD       Y12, Y5, Y5
+	VCVTDQ2PS    Y5, Y5
+	VPSUBD       Y12, Y4, Y4
+	VCVTDQ2PS    Y4, Y4
+	VBROADCASTSS 36(R9)(R8*2), Y12
+	VPSLLD       $0x07, Y12, Y12
+	VPSUBD       Y12, Y7, Y7
+	VCVTDQ2PS    Y7, Y7
+	VPSUBD       Y12, Y6, Y6
+	VCVTDQ2PS    Y6, Y6
+	VBROADCASTSS 36(R9)(R10*1), Y12
+	VPSLLD       $0x07, Y12, Y12
+	VPSUBD       Y12, Y9, Y9
+	VCVTDQ2PS    Y9, Y9
+	VPSUBD       Y12, Y8, Y8
+	VCVTDQ2PS    Y8, Y8
+	VBROADCASTSS 36(R11), Y12
+	VPSLLD       $0x07, Y12, Y12
+	VPSUBD       Y12, Y11, Y11
+	VCVTDQ2PS    Y11, Y11
+	VPSUBD       Y12, Y10, Y10
+	VCVTDQ2PS    Y10, Y10
+	VBROADCASTSS 36(R11)(R8*1), Y12
+	VPSLLD       $0x07, Y12, Y12
+	VPSUBD       Y12, Y0, Y0
+	VCVTDQ2PS    Y0, Y0
+	VPSUBD       Y12, Y1, Y1
+	VCVTDQ2PS    Y1, Y1
+	VPMOVZXWD    (BX), Y12
+	VPSLLD       $0x10, Y12, Y12
+	VPMOVZXWD    16(SI), Y13
+	VPSLLD       $0x10, Y13, Y13
+	VBROADCASTSS 32(R9), Y14
+	VMULPS       Y14, Y12, Y15
+	VFMADD213PS  (AX), Y15, Y3
+	VMOVUPS      Y3, (AX)
+	VMULPS       Y14, Y13, Y3
+	VFMADD213PS  192(AX), Y3, Y2
+	VMOVUPS      Y2, 192(AX)
+	VBROADCASTSS 32(R9)(R8*1), Y2
+	VMULPS       Y2, Y12, Y3
+	VFMADD213PS  32(AX), Y3, Y5
+	VMOVUPS      Y5, 32(AX)
+	VMULPS       Y2, Y13, Y2
+	VFMADD213PS  224(AX), Y2, Y4
+	VMOVUPS      Y4, 224(AX)
+	VBROADCASTSS 32(R9)(R8*2), Y2
+	VMULPS       Y2, Y12, Y3
+	VFMADD213PS  64(AX), Y3, Y7
+	VMOVUPS      Y7, 64(AX)
+	VMULPS       Y2, Y13, Y2
+	VFMADD213PS  256(AX), Y2, Y6
+	VMOVUPS      Y6, 256(AX)
+	VBROADCASTSS 32(R9)(R10*1), Y2
+	VMULPS       Y2, Y12, Y3
+	VFMADD213PS  96(AX), Y3, Y9
+	VMOVUPS      Y9, 96(AX)
+	VMULPS       Y2, Y13, Y2
+	VFMADD213PS  288(AX), Y2, Y8
+	VMOVUPS      Y8, 288(AX)
+	VBROADCASTSS 32(R11), Y2
+	VMULPS       Y2, Y12, Y3
+	VFMADD213PS  128(AX), Y3, Y11
+	VMOVUPS      Y11, 128(AX)
+	VMULPS       Y2, Y13, Y2
+	VFMADD213PS  320(AX), Y2, Y10
+	VMOVUPS      Y10, 320(AX)
+	VBROADCASTSS 32(R11)(R8*1), Y2
+	VMULPS       Y2, Y12, Y3
+	VFMADD213PS  160(AX), Y3, Y0
+	VMOVUPS      Y0, 160(AX)
+	VMULPS       Y2, Y13, Y0
+	VFMADD213PS  352(AX), Y0, Y1
+	VMOVUPS      Y1, 352(AX)
+	ADDQ         $0x28, R9
+	ADDQ         $0x28, R11
+	ADDQ         $0x00000220, BX
+	ADDQ         $0x00000220, SI
+	DECQ         DI
+	JNZ          group
+	VMOVUPS      (AX), Y0
+	VMOVUPS      32(AX), Y1
+	VMOVUPS      64(AX), Y2
+	VMOVUPS      96(AX), Y3
+	VMOVUPS      128(AX), Y4
+	VMOVUPS      160(AX), Y5
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(CX), DI
+	LEAQ         (BX)(DI*4), BX
+	VMOVUPS      Y0, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y1, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y2, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y3, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y4, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y5, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      192(AX), Y0
+	VMOVUPS      224(AX), Y1
+	VMOVUPS      256(AX), Y2
+	VMOVUPS      288(AX), Y3
+	VMOVUPS      320(AX), Y4
+	VMOVUPS      352(AX), Y5
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(CX), DI
+	LEAQ         (BX)(DI*4), BX
+	VMOVUPS      Y0, 32(BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y1, 32(BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y2, 32(BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y3, 32(BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y4, 32(BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y5, 32(BX)
+	ADDQ         SI, BX
+	ADDQ         $0x10, CX
+	SUBQ         $0x01, DX
+	JG           tile
+	VZEROUPPER
+	RET
+
+// func dotInt4AVX2x6(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·dotInt4AVX2x6(SB), $416-56
+	LEAQ 31(SP), AX
+	ANDQ $-32, AX
+	MOVQ panels+40(FP), CX
+	MOVQ n+48(FP), DX
+
+tile:
+	MOVQ    (CX), BX
+	MOVQ    b+32(FP), SI
+	LEAQ    (SI)(BX*4), BX
+	MOVQ    (CX), SI
+	MOVQ    b+32(FP), DI
+	LEAQ    (DI)(SI*4), SI
+	MOVQ    groups+24(FP), DI
+	IMUL3Q  $0x28, DI, R8
+	MOVQ    a+16(FP), R9
+	LEAQ    (R8)(R8*2), R10
+	LEAQ    (R9)(R8*4), R11
+	VPXOR   Y0, Y0, Y0
+	VMOVUPS Y0, (AX)
+	VMOVUPS Y0, 192(AX)
+	VMOVUPS Y0, 32(AX)
+	VMOVUPS Y0, 224(AX)
+	VMOVUPS Y0, 64(AX)
+	VMOVUPS Y0, 256(AX)
+	VMOVUPS Y0, 96(AX)
+	VMOVUPS Y0, 288(AX)
+	VMOVUPS Y0, 128(AX)
+	VMOVUPS Y0, 320(AX)
+	VMOVUPS Y0, 160(AX)
+	VMOVUPS Y0, 352(AX)
+
+group:
+	PREFETCHT0   2048(BX)
+	PREFETCHT0   2112(BX)
+	PREFETCHT0   2176(BX)
+	PREFETCHT0   2240(BX)
+	PREFETCHT0   2304(BX)
+	VMOVUPS      32(BX), Y0
+	VPAND        integerConstants<>+0(SB), Y0, Y0
+	VMOVUPS      64(SI), Y1
+	VPAND        integerConstants<>+0(SB), Y1, Y1
+	VBROADCASTSS (R9), Y2
+	VPMADDUBSW   Y2, Y0, Y3
+	VPMADDUBSW   Y2, Y1, Y2
+	VBROADCASTSS (R9)(R8*1), Y4
+	VPMADDUBSW   Y4, Y0, Y5
+	VPMADDUBSW   Y4, Y1, Y4
+	VBROADCASTSS (R9)(R8*2), Y6
+	VPMADDUBSW   Y6, Y0, Y7
+	VPMADDUBSW   Y6, Y1, Y6
+	VBROADCASTSS (R9)(R10*1), Y8
+	VPMADDUBSW   Y8, Y0, Y9
+	VPMADDUBSW   Y8, Y1, Y8
+	VBROADCASTSS (R11), Y10
+	VPMADDUBSW   Y10, Y0, Y11
+	VPMADDUBSW   Y10, Y1, Y10
+	VBROADCASTSS (R11)(R8*1), Y12
+	VPMADDUBSW   Y12, Y0, Y0
+	VPMADDUBSW   Y12, Y1, Y1
+	VMOVUPS      32(BX), Y12
+	VPSRLD       $0x04, Y12, Y12
+	VPAND        integerConstants<>+0(SB), Y12, Y12
+	VMOVUPS      64(SI), Y13
+	VPSRLD       $0x04, Y13, Y13
+	VPAND        integerConstants<>+0(SB), Y13, Y13
+	VBROADCASTSS 4(R9), Y14
+	VPMADDUBSW   Y14, Y12, Y15
+	VPADDW       Y15, Y3, Y3
+	VPMADDUBSW   Y14, Y13, Y14
+	VPADDW       Y14, Y2, Y2
+	VBROADCASTSS 4(R9)(R8*1), Y14
+	VPMADDUBSW   Y14, Y12, Y15
+	VPADDW       Y15, Y5, Y5
+	VPMADDUBSW   Y14, Y13, Y14
+	VPADDW       Y14, Y4, Y4
+	VBROADCASTSS 4(R9)(R8*2), Y14
+	VPMADDUBSW   Y14, Y12, Y15
+	VPADDW       Y15, Y7, Y7
+	VPMADDUBSW   Y14, Y13, Y14
+	VPADDW       Y14, Y6, Y6
+	VBROADCASTSS 4(R9)(R10*1), Y14
+	VPMADDUBSW   Y14, Y12, Y15
+	VPADDW       Y15, Y9, Y9
+	VPMADDUBSW   Y14, Y13, Y14
+	VPADDW       Y14, Y8, Y8
+	VBROADCASTSS 4(R11), Y14
+	VPMADDUBSW   Y14, Y12, Y15
+	VPADDW       Y15, Y11, Y11
+	VPMADDUBSW   Y14, Y13, Y14
+	VPADDW       Y14, Y10, Y10
+	VBROADCASTSS 4(R11)(R8*1), Y14
+	VPMADDUBSW   Y14, Y12, Y12
+	VPADDW       Y12, Y0, Y0
+	VPMADDUBSW   Y14, Y13, Y12
+	VPADDW       Y12, Y1, Y1
+	VMOVUPS      96(BX), Y12
+	VPAND        integerConstants<>+0(SB), Y12, Y12
+	VMOVUPS      128(SI), Y13
+	VPAND        integerConstants<>+0(SB), Y13, Y13
+	VBROADCASTSS 8(R9), Y14
+	VPMADDUBSW   Y14, Y12, Y15
+	VPADDW       Y15, Y3, Y3
+	VPMADDUBSW   Y14, Y13, Y14
+	VPADDW       Y14, Y2, Y2
+	VBROADCASTSS 8(R9)(R8*1), Y14
+	VPMADDUBSW   Y14, Y12, Y15
+	VPADDW       Y15, Y5, Y5
+	VPMADDUBSW   Y14, Y13, Y14
+	VPADDW       Y14, Y4, Y4
+	VBROADCASTSS 8(R9)(R8*2), Y14
+	VPMADDUBSW   Y14, Y12, Y15
+	VPADDW       Y15, Y7, Y7
+	VPMADDUBSW   Y14, Y13, Y14
+	VPADDW       Y14, Y6, Y6
+	VBROADCASTSS 8(R9)(R10*1), Y14
+	VPMADDUBSW   Y14, Y12, Y15
+	VPADDW       Y15, Y9, Y9
+	VPMADDUBSW   Y14, Y13, Y14
+	VPADDW       Y14, Y8, Y8
+	VBROADCASTSS 8(R11), Y14
+	VPMADDUBSW   Y14, Y12, Y15
+	VPADDW       Y15, Y11, Y11
+	VPMADDUBSW   Y14, Y13, Y14
+	VPADDW       Y14, Y10, Y10
+	VBROADCASTSS 8(R11)(R8*1), Y14
+	VPMADDUBSW   Y14, Y12, Y12
+	VPADDW       Y12, Y0, Y0
+	VPMADDUBSW   Y14, Y13, Y12
+	VPADDW       Y12, Y1, Y1
+	VMOVUPS      96(BX), Y12
+	VPSRLD       $0x04, Y12, Y12
+	VPAND        integerConstants<>+0(SB), Y12, Y12
+	VMOVUPS      128(SI), Y13
+	VPSRLD       $0x04, Y13, Y13
+	VPAND        integerConstants<>+0(SB), Y13, Y13
+	VBROADCASTSS 12(R9), Y14
+	VPMADDUBSW   Y14, Y12, Y15
+	VPADDW       Y15, Y3, Y3
+	VPMADDUBSW   Y14, Y13, Y14
+	VPADDW       Y14, Y2, Y2
+	VBROADCASTSS 12(R9)(R8*1), Y14
+	VPMADDUBSW   Y14, Y12, Y15
+	VPADDW       Y15, Y5, Y5
+	VPMADDUBSW   Y14, Y13, Y14
+	VPADDW       Y14, Y4, Y4
+	VBROADCASTSS 12(R9)(R8*2), Y14
+	VPMADDUBSW   Y14, Y12, Y15
+	VPADDW       Y15, Y7, Y7
+	VPMADDUBSW   Y14, Y13, Y14
+	VPADDW       Y14, Y6, Y6
+	VBROADCASTSS 12(R9)(R10*1), Y14
+	VPMADDUBSW   Y14, Y12, Y15
+	VPADDW       Y15, Y9, Y9
+	VPMADDUBSW   Y14, Y13, Y14
+	VPADDW       Y14, Y8, Y8
+	VBROADCASTSS 12(R11), Y14
+	VPMADDUBSW   Y14, Y12, Y15
+	VPADDW       Y15, Y11, Y11
+	VPMADDUBSW   Y14, Y13, Y14
+	VPADDW       Y14, Y10, Y10
+	VBROADCASTSS 12(R11)(R8*1), Y14
+	VPMADDUBSW   Y14, Y12, Y12
+	VPADDW       Y12, Y0, Y0
+	VPMADDUBSW   Y14, Y13, Y12
+	VPADDW       Y12, Y1, Y1
+	VMOVUPS      160(BX), Y12
+	VPAND        integerConstants<>+0(SB), Y12, Y12
+	VMOVUPS      192(SI), Y13
+	VPAND        integerConstants<>+0(SB), Y13, Y13
+	VBROADCASTSS 16(R9), Y14
+	VPMADDUBSW   Y14, Y12, Y15
+	VPADDW       Y15, Y3, Y3
+	VPMADDUBSW   Y14, Y13, Y14
+	VPADDW       Y14, Y2, Y2
+	VBROADCASTSS 16(R9)(R8*1), Y14
+	VPMADDUBSW   Y14, Y12, Y15
+	VPADDW       Y15, Y5, Y5
+	VPMADDUBSW   Y14, Y13, Y14
+	VPADDW       Y14, Y4, Y4
+	VBROADCASTSS 16(R9)(R8*2), Y14
+	VPMADDUBSW   Y14, Y12, Y15
+	VPADDW       Y15, Y7, Y7
+	VPMADDUBSW   Y14, Y13, Y14
+	VPADDW       Y14, Y6, Y6
+	VBROADCASTSS 16(R9)(R10*1), Y14
+	VPMADDUBSW   Y14, Y12, Y15
+	VPADDW       Y15, Y9, Y9
+	VPMADDUBSW   Y14, Y13, Y14
+	VPADDW       Y14, Y8, Y8
+	VBROADCASTSS 16(R11), Y14
+	VPMADDUBSW   Y14, Y12, Y15
+	VPADDW       Y15, Y11, Y11
+	VPMADDUBSW   Y14, Y13, Y14
+	VPADDW       Y14, Y10, Y10
+	VBROADCASTSS 16(R11)(R8*1), Y14
+	VPMADDUBSW   Y14, Y12, Y12
+	VPADDW       Y12, Y0, Y0
+	VPMADDUBSW   Y14, Y13, Y12
+	VPADDW       Y12, Y1, Y1
+	VMOVUPS      160(BX), Y12
+	VPSRLD       $0x04, Y12, Y12
+	VPAND        integerConstants<>+0(SB), Y12, Y12
+	VMOVUPS      192(SI), Y13
+	VPSRLD       $0x04, Y13, Y13
+	VPAND        integerConstants<>+0(SB), Y13, Y13
+	VBROADCASTSS 20(R9), Y14
+	VPMADDUBSW   Y14, Y12, Y15
+	VPADDW       Y15, Y3, Y3
+	VPMADDUBSW   Y14, Y13, Y14
+	VPADDW       Y14, Y2, Y2
+	VBROADCASTSS 20(R9)(R8*1), Y14
+	VPMADDUBSW   Y14, Y12, Y15
+	VPADDW       Y15, Y5, Y5
+	VPMADDUBSW   Y14, Y13, Y14
+	VPADDW       Y14, Y4, Y4
+	VBROADCASTSS 20(R9)(R8*2), Y14
+	VPMADDUBSW   Y14, Y12, Y15
+	VPADDW       Y15, Y7, Y7
+	VPMADDUBSW   Y14, Y13, Y14
+	VPADDW       Y14, Y6, Y6
+	VBROADCASTSS 20(R9)(R10*1), Y14
+	VPMADDUBSW   Y14, Y12, Y15
+	VPADDW       Y15, Y9, Y9
+	VPMADDUBSW   Y14, Y13, Y14
+	VPADDW       Y14, Y8, Y8
+	VBROADCASTSS 20(R11), Y14
+	VPMADDUBSW   Y14, Y12, Y15
+	VPADDW       Y15, Y11, Y11
+	VPMADDUBSW   Y14, Y13, Y14
+	VPADDW       Y14, Y10, Y10
+	VBROADCASTSS 20(R11)(R8*1), Y14
+	VPMADDUBSW   Y14, Y12, Y12
+	VPADDW       Y12, Y0, Y0
+	VPMADDUBSW   Y14, Y13, Y12
+	VPADDW       Y12, Y1, Y1
+	VMOVUPS      224(BX), Y12
+	VPAND        integerConstants<>+0(SB), Y12, Y12
+	VMOVUPS      256(SI), Y13
+	VPAND        integerConstants<>+0(SB), Y13, Y13
+	VBROADCASTSS 24(R9), Y14
+	VPMADDUBSW   Y14, Y12, Y15
+	VPADDW       Y15, Y3, Y3
+	VPMADDUBSW   Y14, Y13, Y14
+	VPADDW       Y14, Y2, Y2
+	VBROADCASTSS 24(R9)(R8*1), Y14
+	VPMADDUBSW   Y14, Y12, Y15
+	VPADDW       Y15, Y5, Y5
+	VPMADDUBSW   Y14, Y13, Y14
+	VPADDW       Y14, Y4, Y4
+	VBROADCASTSS 24(R9)(R8*2), Y14
+	VPMADDUBSW   Y14, Y12, Y15
+	VPADDW       Y15, Y7, Y7
+	VPMADDUBSW   Y14, Y13, Y14
+	VPADDW       Y14, Y6, Y6
+	VBROADCASTSS 24(R9)(R10*1), Y14
+	VPMADDUBSW   Y14, Y12, Y15
+	VPADDW       Y15, Y9, Y9
+	VPMADDUBSW   Y14, Y13, Y14
+	VPADDW       Y14, Y8, Y8
+	VBROADCASTSS 24(R11), Y14
+	VPMADDUBSW   Y14, Y12, Y15
+	VPADDW       Y15, Y11, Y11
+	VPMADDUBSW   Y14, Y13, Y14
+	VPADDW       Y14, Y10, Y10
+	VBROADCASTSS 24(R11)(R8*1), Y14
+	VPMADDUBSW   Y14, Y12, Y12
+	VPADDW       Y12, Y0, Y0
+	VPMADDUBSW   Y14, Y13, Y12
+	VPADDW       Y12, Y1, Y1
+	VMOVUPS      224(BX), Y12
+	VPSRLD       $0x04, Y12, Y12
+	VPAND        integerConstants<>+0(SB), Y12, Y12
+	VMOVUPS      256(SI), Y13
+	VPSRLD       $0x04, Y13, Y13
+	VPAND        integerConstants<>+0(SB), Y13, Y13
+	VBROADCASTSS 28(R9), Y14
+	VPMADDUBSW   Y14, Y12, Y15
+	VPADDW       Y15, Y3, Y3
+	VPMADDUBSW   Y14, Y13, Y14
+	VPADDW       Y14, Y2, Y2
+	VBROADCASTSS 28(R9)(R8*1), Y14
+	VPMADDUBSW   Y14, Y12, Y15
+	VPADDW       Y15, Y5, Y5
+	VPMADDUBSW   Y14, Y13, Y14
+	VPADDW       Y14, Y4, Y4
+	VBROADCASTSS 28(R9)(R8*2), Y14
+	VPMADDUBSW   Y14, Y12, Y15
+	VPADDW       Y15, Y7, Y7
+	VPMADDUBSW   Y14, Y13, Y14
+	VPADDW       Y14, Y6, Y6
+	VBROADCASTSS 28(R9)(R10*1), Y14
+	VPMADDUBSW   Y14, Y12, Y15
+	VPADDW       Y15, Y9, Y9
+	VPMADDUBSW   Y14, Y13, Y14
+	VPADDW       Y14, Y8, Y8
+	VBROADCASTSS 28(R11), Y14
+	VPMADDUBSW   Y14, Y12, Y15
+	VPADDW       Y15, Y11, Y11
+	VPMADDUBSW   Y14, Y13, Y14
+	VPADDW       Y14, Y10, Y10
+	VBROADCASTSS 28(R11)(R8*1), Y14
+	VPMADDUBSW   Y14, Y12, Y12
+	VPADDW       Y12, Y0, Y0
+	VPMADDUBSW   Y14, Y13, Y12
+	VPADDW       Y12, Y1, Y1
+	VBROADCASTSS 36(R9), Y12
+	VPSLLD       $0x03, Y12, Y12
+	VPMADDWD     integerConstants<>+64(SB), Y3, Y3
+	VPSUBD       Y12, Y3, Y3
+	VCVTDQ2PS    Y3, Y3
+	VPMADDWD     integerConstants<>+64(SB), Y2, Y2
+	VPSUBD       Y12, Y2, Y2
+	VCVTDQ2PS    Y2, Y2
+	VBROADCASTSS 36(R9)(R8*1), Y12
+	VPSLLD       $0x03, Y12, Y12
+	VPMADDWD     integerConstants<>+64(SB), Y5, Y5
+	VPSUBD       Y12, Y5, Y5
+	VCVTDQ2PS    Y5, Y5
+	VPMADDWD     integerConstants<>+64(SB), Y4, Y4
+	VPSUBD       Y12, Y4, Y4
+	VCVTDQ2PS    Y4, Y4
+	VBROADCASTSS 36(R9)(R8*2), Y12
+	VPSLLD       $0x03, Y12, Y12
+	VPMADDWD     integerConstants<>+64(SB), Y7, Y7
+	VPSUBD       Y12, Y7, Y7
+	VCVTDQ2PS    Y7, Y7
+	VPMADDWD     integerConstants<>+64(SB), Y6, Y6
+	VPSUBD       Y12, Y6, Y6
+	VCVTDQ2PS    Y6, Y6
+	VBROADCASTSS 36(R9)(R10*1), Y12
+	VPSLLD       $0x03, Y12, Y12
+	VPMADDWD     integerConstants<>+64(SB), Y9, Y9
+	VPSUBD       Y12, Y9, Y9
+	VCVTDQ2PS    Y9, Y9
+	VPMADDWD     integerConstants<>+64(SB), Y8, Y8
+	VPSUBD       Y12, Y8, Y8
+	VCVTDQ2PS    Y8, Y8
+	VBROADCASTSS 36(R11), Y12
+	VPSLLD       $0x03, Y12, Y12
+	VPMADDWD     integerConstants<>+64(SB), Y11, Y11
+	VPSUBD       Y12, Y11, Y11
+	VCVTDQ2PS    Y11, Y11
+	VPMADDWD     integerConstants<>+64(SB), Y10, Y10
+	VPSUBD       Y12, Y10, Y10
+	VCVTDQ2PS    Y10, Y10
+	VBROADCASTSS 36(R11)(R8*1), Y12
+	VPSLLD       $0x03, Y12, Y12
+	VPMADDWD     integerConstants<>+64(SB), Y0, Y0
+	VPSUBD       Y12, Y0, Y0
+	VCVTDQ2PS    Y0, Y0
+	VPMADDWD     integerConstants<>+64(SB), Y1, Y1
+	VPSUBD       Y12, Y1, Y1
+	VCVTDQ2PS    Y1, Y1
+	VPMOVZXWD    (BX), Y12
+	VPSLLD       $0x10, Y12, Y12
+	VPMOVZXWD    16(SI), Y13
+	VPSLLD       $0x10, Y13, Y13
+	VBROADCASTSS 32(R9), Y14
+	VMULPS       Y14, Y12, Y15
+	VFMADD213PS  (AX), Y15, Y3
+	VMOVUPS      Y3, (AX)
+	VMULPS       Y14, Y13, Y3
+	VFMADD213PS  192(AX), Y3, Y2
+	VMOVUPS      Y2, 192(AX)
+	VBROADCASTSS 32(R9)(R8*1), Y2
+	VMULPS       Y2, Y12, Y3
+	VFMADD213PS  32(AX), Y3, Y5
+	VMOVUPS      Y5, 32(AX)
+	VMULPS       Y2, Y13, Y2
+	VFMADD213PS  224(AX), Y2, Y4
+	VMOVUPS      Y4, 224(AX)
+	VBROADCASTSS 32(R9)(R8*2), Y2
+	VMULPS       Y2, Y12, Y3
+	VFMADD213PS  64(AX), Y3, Y7
+	VMOVUPS      Y7, 64(AX)
+	VMULPS       Y2, Y13, Y2
+	VFMADD213PS  256(AX), Y2, Y6
+	VMOVUPS      Y6, 256(AX)
+	VBROADCASTSS 32(R9)(R10*1), Y2
+	VMULPS       Y2, Y12, Y3
+	VFMADD213PS  96(AX), Y3, Y9
+	VMOVUPS      Y9, 96(AX)
+	VMULPS       Y2, Y13, Y2
+	VFMADD213PS  288(AX), Y2, Y8
+	VMOVUPS      Y8, 288(AX)
+	VBROADCASTSS 32(R11), Y2
+	VMULPS       Y2, Y12, Y3
+	VFMADD213PS  128(AX), Y3, Y11
+	VMOVUPS      Y11, 128(AX)
+	VMULPS       Y2, Y13, Y2
+	VFMADD213PS  320(AX), Y2, Y10
+	VMOVUPS      Y10, 320(AX)
+	VBROADCASTSS 32(R11)(R8*1), Y2
+	VMULPS       Y2, Y12, Y3
+	VFMADD213PS  160(AX), Y3, Y0
+	VMOVUPS      Y0, 160(AX)
+	VMULPS       Y2, Y13, Y0
+	VFMADD213PS  352(AX), Y0, Y1
+	VMOVUPS      Y1, 352(AX)
+	ADDQ         $0x28, R9
+	ADDQ         $0x28, R11
+	ADDQ         $0x00000120, BX
+	ADDQ         $0x00000120, SI
+	DECQ         DI
+	JNZ          group
+	VMOVUPS      (AX), Y0
+	VMOVUPS      32(AX), Y1
+	VMOVUPS      64(AX), Y2
+	VMOVUPS      96(AX), Y3
+	VMOVUPS      128(AX), Y4
+	VMOVUPS      160(AX), Y5
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(CX), DI
+	LEAQ         (BX)(DI*4), BX
+	VMOVUPS      Y0, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y1, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y2, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y3, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y4, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y5, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      192(AX), Y0
+	VMOVUPS      224(AX), Y1
+	VMOVUPS      256(AX), Y2
+	VMOVUPS      288(AX), Y3
+	VMOVUPS      320(AX), Y4
+	VMOVUPS      352(AX), Y5
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(CX), DI
+	LEAQ         (BX)(DI*4), BX
+	VMOVUPS      Y0, 32(BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y1, 32(BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y2, 32(BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y3, 32(BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y4, 32(BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y5, 32(BX)
+	ADDQ         SI, BX
+	ADDQ         $0x10, CX
+	SUBQ         $0x01, DX
+	JG           tile
+	VZEROUPPER
+	RET
+
+// func dotInt8AVXVNNIx1(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
+// Requires: AVX, AVX2, AVX512VL, AVX512VNNI, FMA3, MMX+
+TEXT ·dotInt8AVXVNNIx1(SB), $96-56
+	LEAQ 31(SP), AX
+	ANDQ $-32, AX
+	MOVQ panels+40(FP), CX
+	MOVQ n+48(FP), DX
+
+tile:
+	MOVQ    (CX), BX
+	MOVQ    b+32(FP), SI
+	LEAQ    (SI)(BX*4), BX
+	MOVQ    (CX), SI
+	MOVQ    b+32(FP), DI
+	LEAQ    (DI)(SI*4), SI
+	MOVQ    groups+24(FP), DI
+	IMUL3Q  $0x28, DI, R8
+	MOVQ    a+16(FP), R8
+	VPXOR   Y0, Y0, Y0
+	VMOVUPS Y0, (AX)
+	VMOVUPS Y0, 32(AX)
+
+group:
+	PREFETCHT0   2048(BX)
+	PREFETCHT0   2112(BX)
+	PREFETCHT0   2176(BX)
+	PREFETCHT0   2240(BX)
+	PREFETCHT0   2304(BX)
+	PREFETCHT0   2368(BX)
+	PREFETCHT0   2432(BX)
+	PREFETCHT0   2496(BX)
+	PREFETCHT0   2560(BX)
+	VPXOR        Y0, Y0, Y0
+	VPXOR        Y1, Y1, Y1
+	VMOVUPS      32(BX), Y2
+	VMOVUPS      64(SI), Y3
+	VBROADCASTSS (R8), Y4
+	LONG $0x506de2c4; BYTE $0xc4 // VPDPBUSD     Y4, Y2, Y0
+	LONG $0x5065e2c4; BYTE $0xcc // VPDPBUSD     Y4, Y3, Y1
+	VMOVUPS      96(BX), Y2
+	VMOVUPS      128(SI), Y3
+	VBROADCASTSS 4(R8), Y4
+	LONG $0x506de2c4; BYTE $0xc4 // VPDPBUSD     Y4, Y2, Y0
+	LONG $0x5065e2c4; BYTE $0xcc // VPDPBUSD     Y4, Y3, Y1
+	VMOVUPS      160(BX), Y2
+	VMOVUPS      192(SI), Y3
+	VBROADCASTSS 8(R8), Y4
+	LONG $0x506de2c4; BYTE $0xc4 // VPDPBUSD     Y4, Y2, Y0
+	LONG $0x5065e2c4; BYTE $0xcc // VPDPBUSD     Y4, Y3, Y1
+	VMOVUPS      224(BX), Y2
+	VMOVUPS      256(SI), Y3
+	VBROADCASTSS 12(R8), Y4
+	LONG $0x506de2c4; BYTE $0xc4 // VPDPBUSD     Y4, Y2, Y0
+	LONG $0x5065e2c4; BYTE $0xcc // VPDPBUSD     Y4, Y3, Y1
+	VMOVUPS      288(BX), Y2
+	VMOVUPS      320(SI), Y3
+	VBROADCASTSS 16(R8), Y4
+	LONG $0x506de2c4; BYTE $0xc4 // VPDPBUSD     Y4, Y2, Y0
+	LONG $0x5065e2c4; BYTE $0xcc // VPDPBUSD     Y4, Y3, Y1
+	VMOVUPS      352(BX), Y2
+	VMOVUPS      384(SI), Y3
+	VBROADCASTSS 20(R8), Y4
+	LONG $0x506de2c4; BYTE $0xc4 // VPDPBUSD     Y4, Y2, Y0
+	LONG $0x5065e2c4; BYTE $0xcc // VPDPBUSD     Y4, Y3, Y1
+	VMOVUPS      416(BX), Y2
+	VMOVUPS      448(SI), Y3
+	VBROADCASTSS 24(R8), Y4
+	LONG $0x506de2c4; BYTE $0xc4 // VPDPBUSD     Y4, Y2, Y0
+	LONG $0x5065e2c4; BYTE $0xcc // VPDPBUSD     Y4, Y3, Y1
+	VMOVUPS      480(BX), Y2
+	VMOVUPS      512(SI), Y3
+	VBROADCASTSS 28(R8), Y4
+	LONG $0x506de2c4; BYTE $0xc4 // VPDPBUSD     Y4, Y2, Y0
+	LONG $0x5065e2c4; BYTE $0xcc // VPDPBUSD     Y4, Y3, Y1
+	VBROADCASTSS 36(R8), Y2
+	VPSLLD       $0x07, Y2, Y2
+	VPSUBD       Y2, Y0, Y0
+	VCVTDQ2PS    Y0, Y0
+	VPSUBD       Y2, Y1, Y1
+	VCVTDQ2PS    Y1, Y1
+	VPMOVZXWD    (BX), Y2
+	VPSLLD       $0x10, Y2, Y2
+	VPMOVZXWD    16(SI), Y3
+	VPSLLD       $0x10, Y3, Y3
+	VBROADCASTSS 32(R8), Y4
+	VMULPS       Y4, Y2, Y2
+	VFMADD213PS  (AX), Y2, Y0
+	VMOVUPS      Y0, (AX)
+	VMULPS       Y4, Y3, Y0
+	VFMADD213PS  32(AX), Y0, Y1
+	VMOVUPS      Y1, 32(AX)
+	ADDQ         $0x28, R8
+	ADDQ         $0x00000220, BX
+	ADDQ         $0x00000220, SI
+	DECQ         DI
+	JNZ          group
+	VMOVUPS      (AX), Y0
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(CX), DI
+	LEAQ         (BX)(DI*4), BX
+	VMOVUPS      Y0, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      32(AX), Y0
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(CX), DI
+	LEAQ         (BX)(DI*4), BX
+	VMOVUPS      Y0, 32(BX)
+	ADDQ         SI, BX
+	ADDQ         $0x10, CX
+	SUBQ         $0x01, DX
+	JG           tile
+	VZEROUPPER
+	RET
+
+// func dotInt4AVXVNNIx1(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
+// Requires: AVX, AVX2, AVX512VL, AVX512VNNI, FMA3, MMX+
+TEXT ·dotInt4AVXVNNIx1(SB), $96-56
+	LEAQ 31(SP), AX
+	ANDQ $-32, AX
+	MOVQ panels+40(FP), CX
+	MOVQ n+48(FP), DX
+
+tile:
+	MOVQ    (CX), BX
+	MOVQ    b+32(FP), SI
+	LEAQ    (SI)(BX*4), BX
+	MOVQ    (CX), SI
+	MOVQ    b+32(FP), DI
+	LEAQ    (DI)(SI*4), SI
+	MOVQ    groups+24(FP), DI
+	IMUL3Q  $0x28, DI, R8
+	MOVQ    a+16(FP), R8
+	VPXOR   Y0, Y0, Y0
+	VMOVUPS Y0, (AX)
+	VMOVUPS Y0, 32(AX)
+
+group:
+	PREFETCHT0   2048(BX)
+	PREFETCHT0   2112(BX)
+	PREFETCHT0   2176(BX)
+	PREFETCHT0   2240(BX)
+	PREFETCHT0   2304(BX)
+	VPXOR        Y0, Y0, Y0
+	VPXOR        Y1, Y1, Y1
+	VMOVUPS      32(BX), Y2
+	VPAND        integerConstants<>+0(SB), Y2, Y2
+	VMOVUPS      64(SI), Y3
+	VPAND        integerConstants<>+0(SB), Y3, Y3
+	VBROADCASTSS (R8), Y4
+	LONG $0x506de2c4; BYTE $0xc4 // VPDPBUSD     Y4, Y2, Y0
+	LONG $0x5065e2c4; BYTE $0xcc // VPDPBUSD     Y4, Y3, Y1
+	VMOVUPS      32(BX), Y2
+	VPSRLD       $0x04, Y2, Y2
+	VPAND        integerConstants<>+0(SB), Y2, Y2
+	VMOVUPS      64(SI), Y3
+	VPSRLD       $0x04, Y3, Y3
+	VPAND        integerConstants<>+0(SB), Y3, Y3
+	VBROADCASTSS 4(R8), Y4
+	LONG $0x506de2c4; BYTE $0xc4 // VPDPBUSD     Y4, Y2, Y0
+	LONG $0x5065e2c4; BYTE $0xcc // VPDPBUSD     Y4, Y3, Y1
+	VMOVUPS      96(BX), Y2
+	VPAND        integerConstants<>+0(SB), Y2, Y2
+	VMOVUPS      128(SI), Y3
+	VPAND        integerConstants<>+0(SB), Y3, Y3
+	VBROADCASTSS 8(R8), Y4
+	LONG $0x506de2c4; BYTE $0xc4 // VPDPBUSD     Y4, Y2, Y0
+	LONG $0x5065e2c4; BYTE $0xcc // VPDPBUSD     Y4, Y3, Y1
+	VMOVUPS      96(BX), Y2
+	VPSRLD       $0x04, Y2, Y2
+	VPAND        integerConstants<>+0(SB), Y2, Y2
+	VMOVUPS      128(SI), Y3
+	VPSRLD       $0x04, Y3, Y3
+	VPAND        integerConstants<>+0(SB), Y3, Y3
+	VBROADCASTSS 12(R8), Y4
+	LONG $0x506de2c4; BYTE $0xc4 // VPDPBUSD     Y4, Y2, Y0
+	LONG $0x5065e2c4; BYTE $0xcc // VPDPBUSD     Y4, Y3, Y1
+	VMOVUPS      160(BX), Y2
+	VPAND        integerConstants<>+0(SB), Y2, Y2
+	VMOVUPS      192(SI), Y3
+	VPAND        integerConstants<>+0(SB), Y3, Y3
+	VBROADCASTSS 16(R8), Y4
+	LONG $0x506de2c4; BYTE $0xc4 // VPDPBUSD     Y4, Y2, Y0
+	LONG $0x5065e2c4; BYTE $0xcc // VPDPBUSD     Y4, Y3, Y1
+	VMOVUPS      160(BX), Y2
+	VPSRLD       $0x04, Y2, Y2
+	VPAND        integerConstants<>+0(SB), Y2, Y2
+	VMOVUPS      192(SI), Y3
+	VPSRLD       $0x04, Y3, Y3
+	VPAND        integerConstants<>+0(SB), Y3, Y3
+	VBROADCASTSS 20(R8), Y4
+	LONG $0x506de2c4; BYTE $0xc4 // VPDPBUSD     Y4, Y2, Y0
+	LONG $0x5065e2c4; BYTE $0xcc // VPDPBUSD     Y4, Y3, Y1
+	VMOVUPS      224(BX), Y2
+	VPAND        integerConstants<>+0(SB), Y2, Y2
+	VMOVUPS      256(SI), Y3
+	VPAND        integerConstants<>+0(SB), Y3, Y3
+	VBROADCASTSS 24(R8), Y4
+	LONG $0x506de2c4; BYTE $0xc4 // VPDPBUSD     Y4, Y2, Y0
+	LONG $0x5065e2c4; BYTE $0xcc // VPDPBUSD     Y4, Y3, Y1
+	VMOVUPS      224(BX), Y2
+	VPSRLD       $0x04, Y2, Y2
+	VPAND        integerConstants<>+0(SB), Y2, Y2
+	VMOVUPS      256(SI), Y3
+	VPSRLD       $0x04, Y3, Y3
+	VPAND        integerConstants<>+0(SB), Y3, Y3
+	VBROADCASTSS 28(R8), Y4
+	LONG $0x506de2c4; BYTE $0xc4 // VPDPBUSD     Y4, Y2, Y0
+	LONG $0x5065e2c4; BYTE $0xcc // VPDPBUSD     Y4, Y3, Y1
+	VBROADCASTSS 36(R8), Y2
+	VPSLLD       $0x03, Y2, Y2
+	VPSUBD       Y2, Y0, Y0
+	VCVTDQ2PS    Y0, Y0
+	VPSUBD       Y2, Y1, Y1
+	VCVTDQ2PS    Y1, Y1
+	VPMOVZXWD    (BX), Y2
+	VPSLLD       $0x10, Y2, Y2
+	VPMOVZXWD    16(SI), Y3
+	VPSLLD       $0x10, Y3, Y3
+	VBROADCASTSS 32(R8), Y4
+	VMULPS       Y4, Y2, Y2
+	VFMADD213PS  (AX), Y2, Y0
+	VMOVUPS      Y0, (AX)
+	VMULPS       Y4, Y3, Y0
+	VFMADD213PS  32(AX), Y0, Y1
+	VMOVUPS      Y1, 32(AX)
+	ADDQ         $0x28, R8
+	ADDQ         $0x00000120, BX
+	ADDQ         $0x00000120, SI
+	DECQ         DI
+	JNZ          group
+	VMOVUPS      (AX), Y0
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(CX), DI
+	LEAQ         (BX)(DI*4), BX
+	VMOVUPS      Y0, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      32(AX), Y0
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(CX), DI
+	LEAQ         (BX)(DI*4), BX
+	VMOVUPS      Y0, 32(BX)
+	ADDQ         SI, BX
+	ADDQ         $0x10, CX
+	SUBQ         $0x01, DX
+	JG           tile
+	VZEROUPPER
+	RET
+
+// func dotInt8AVXVNNIx2(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
+// Requires: AVX, AVX2, AVX512VL, AVX512VNNI, FMA3, MMX+
+TEXT ·dotInt8AVXVNNIx2(SB), $160-56
+	LEAQ 31(SP), AX
+	ANDQ $-32, AX
+	MOVQ panels+40(FP), CX
+	MOVQ n+48(FP), DX
+
+tile:
+	MOVQ    (CX), BX
+	MOVQ    b+32(FP), SI
+	LEAQ    (SI)(BX*4), BX
+	MOVQ    (CX), SI
+	MOVQ    b+32(FP), DI
+	LEAQ    (DI)(SI*4), SI
+	MOVQ    groups+24(FP), DI
+	IMUL3Q  $0x28, DI, R8
+	MOVQ    a+16(FP), R9
+	VPXOR   Y0, Y0, Y0
+	VMOVUPS Y0, (AX)
+	VMOVUPS Y0, 64(AX)
+	VMOVUPS Y0, 32(AX)
+	VMOVUPS Y0, 96(AX)
+
+group:
+	PREFETCHT0   2048(BX)
+	PREFETCHT0   2112(BX)
+	PREFETCHT0   2176(BX)
+	PREFETCHT0   2240(BX)
+	PREFETCHT0   2304(BX)
+	PREFETCHT0   2368(BX)
+	PREFETCHT0   2432(BX)
+	PREFETCHT0   2496(BX)
+	PREFETCHT0   2560(BX)
+	VPXOR        Y0, Y0, Y0
+	VPXOR        Y1, Y1, Y1
+	VPXOR        Y2, Y2, Y2
+	VPXOR        Y3, Y3, Y3
+	VMOVUPS      32(BX), Y4
+	VMOVUPS      64(SI), Y5
+	VBROADCASTSS (R9), Y6
+	LONG $0x505de2c4; BYTE $0xc6 // VPDPBUSD     Y6, Y4, Y0
+	LONG $0x5055e2c4; BYTE $0xce // VPDPBUSD     Y6, Y5, Y1
+	VBROADCASTSS (R9)(R8*1), Y6
+	LONG $0x505de2c4; BYTE $0xd6 // VPDPBUSD     Y6, Y4, Y2
+	LONG $0x5055e2c4; BYTE $0xde // VPDPBUSD     Y6, Y5, Y3
+	VMOVUPS      96(BX), Y4
+	VMOVUPS      128(SI), Y5
+	VBROADCASTSS 4(R9), Y6
+	LONG $0x505de2c4; BYTE $0xc6 // VPDPBUSD     Y6, Y4, Y0
+	LONG $0x5055e2c4; BYTE $0xce // VPDPBUSD     Y6, Y5, Y1
+	VBROADCASTSS 4(R9)(R8*1), Y6
+	LONG $0x505de2c4; BYTE $0xd6 // VPDPBUSD     Y6, Y4, Y2
+	LONG $0x5055e2c4; BYTE $0xde // VPDPBUSD     Y6, Y5, Y3
+	VMOVUPS      160(BX), Y4
+	VMOVUPS      192(SI), Y5
+	VBROADCASTSS 8(R9), Y6
+	LONG $0x505de2c4; BYTE $0xc6 // VPDPBUSD     Y6, Y4, Y0
+	LONG $0x5055e2c4; BYTE $0xce // VPDPBUSD     Y6, Y5, Y1
+	VBROADCASTSS 8(R9)(R8*1), Y6
+	LONG $0x505de2c4; BYTE $0xd6 // VPDPBUSD     Y6, Y4, Y2
+	LONG $0x5055e2c4; BYTE $0xde // VPDPBUSD     Y6, Y5, Y3
+	VMOVUPS      224(BX), Y4
+	VMOVUPS      256(SI), Y5
+	VBROADCASTSS 12(R9), Y6
+	LONG $0x505de2c4; BYTE $0xc6 // VPDPBUSD     Y6, Y4, Y0
+	LONG $0x5055e2c4; BYTE $0xce // VPDPBUSD     Y6, Y5, Y1
+	VBROADCASTSS 12(R9)(R8*1), Y6
+	LONG $0x505de2c4; BYTE $0xd6 // VPDPBUSD     Y6, Y4, Y2
+	LONG $0x5055e2c4; BYTE $0xde // VPDPBUSD     Y6, Y5, Y3
+	VMOVUPS      288(BX), Y4
+	VMOVUPS      320(SI), Y5
+	VBROADCASTSS 16(R9), Y6
+	LONG $0x505de2c4; BYTE $0xc6 // VPDPBUSD     Y6, Y4, Y0
+	LONG $0x5055e2c4; BYTE $0xce // VPDPBUSD     Y6, Y5, Y1
+	VBROADCASTSS 16(R9)(R8*1), Y6
+	LONG $0x505de2c4; BYTE $0xd6 // VPDPBUSD     Y6, Y4, Y2
+	LONG $0x5055e2c4; BYTE $0xde // VPDPBUSD     Y6, Y5, Y3
+	VMOVUPS      352(BX), Y4
+	VMOVUPS      384(SI), Y5
+	VBROADCASTSS 20(R9), Y6
+	LONG $0x505de2c4; BYTE $0xc6 // VPDPBUSD     Y6, Y4, Y0
+	LONG $0x5055e2c4; BYTE $0xce // VPDPBUSD     Y6, Y5, Y1
+	VBROADCASTSS 20(R9)(R8*1), Y6
+	LONG $0x505de2c4; BYTE $0xd6 // VPDPBUSD     Y6, Y4, Y2
+	LONG $0x5055e2c4; BYTE $0xde // VPDPBUSD     Y6, Y5, Y3
+	VMOVUPS      416(BX), Y4
+	VMOVUPS      448(SI), Y5
+	VBROADCASTSS 24(R9), Y6
+	LONG $0x505de2c4; BYTE $0xc6 // VPDPBUSD     Y6, Y4, Y0
+	LONG $0x5055e2c4; BYTE $0xce // VPDPBUSD     Y6, Y5, Y1
+	VBROADCASTSS 24(R9)(R8*1), Y6
+	LONG $0x505de2c4; BYTE $0xd6 // VPDPBUSD     Y6, Y4, Y2
+	LONG $0x5055e2c4; BYTE $0xde // VPDPBUSD     Y6, Y5, Y3
+	VMOVUPS      480(BX), Y4
+	VMOVUPS      512(SI), Y5
+	VBROADCASTSS 28(R9), Y6
+	LONG $0x505de2c4; BYTE $0xc6 // VPDPBUSD     Y6, Y4, Y0
+	LONG $0x5055e2c4; BYTE $0xce // VPDPBUSD     Y6, Y5, Y1
+	VBROADCASTSS 28(R9)(R8*1), Y6
+	LONG $0x505de2c4; BYTE $0xd6 // VPDPBUSD     Y6, Y4, Y2
+	LONG $0x5055e2c4; BYTE $0xde // VPDPBUSD     Y6, Y5, Y3
+	VBROADCASTSS 36(R9), Y4
+	VPSLLD       $0x07, Y4, Y4
+	VPSUBD       Y4, Y0, Y0
+	VCVTDQ2PS    Y0, Y0
+	VPSUBD       Y4, Y1, Y1
+	VCVTDQ2PS    Y1, Y1
+	VBROADCASTSS 36(R9)(R8*1), Y4
+	VPSLLD       $0x07, Y4, Y4
+	VPSUBD       Y4, Y2, Y2
+	VCVTDQ2PS    Y2, Y2
+	VPSUBD       Y4, Y3, Y3
+	VCVTDQ2PS    Y3, Y3
+	VPMOVZXWD    (BX), Y4
+	VPSLLD       $0x10, Y4, Y4
+	VPMOVZXWD    16(SI), Y5
+	VPSLLD       $0x10, Y5, Y5
+	VBROADCASTSS 32(R9), Y6
+	VMULPS       Y6, Y4, Y7
+	VFMADD213PS  (AX), Y7, Y0
+	VMOVUPS      Y0, (AX)
+	VMULPS       Y6, Y5, Y0
+	VFMADD213PS  64(AX), Y0, Y1
+	VMOVUPS      Y1, 64(AX)
+	VBROADCASTSS 32(R9)(R8*1), Y0
+	VMULPS       Y0, Y4, Y1
+	VFMADD213PS  32(AX), Y1, Y2
+	VMOVUPS      Y2, 32(AX)
+	VMULPS       Y0, Y5, Y0
+	VFMADD213PS  96(AX), Y0, Y3
+	VMOVUPS      Y3, 96(AX)
+	ADDQ         $0x28, R9
+	ADDQ         $0x00000220, BX
+	ADDQ         $0x00000220, SI
+	DECQ         DI
+	JNZ          group
+	VMOVUPS      (AX), Y0
+	VMOVUPS      32(AX), Y1
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(CX), DI
+	LEAQ         (BX)(DI*4), BX
+	VMOVUPS      Y0, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y1, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      64(AX), Y0
+	VMOVUPS      96(AX), Y1
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(CX), DI
+	LEAQ         (BX)(DI*4), BX
+	VMOVUPS      Y0, 32(BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y1, 32(BX)
+	ADDQ         SI, BX
+	ADDQ         $0x10, CX
+	SUBQ         $0x01, DX
+	JG           tile
+	VZEROUPPER
+	RET
+
+// func dotInt4AVXVNNIx2(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
+// Requires: AVX, AVX2, AVX512VL, AVX512VNNI, FMA3, MMX+
+TEXT ·dotInt4AVXVNNIx2(SB), $160-56
+	LEAQ 31(SP), AX
+	ANDQ $-32, AX
+	MOVQ panels+40(FP), CX
+	MOVQ n+48(FP), DX
+
+tile:
+	MOVQ    (CX), BX
+	MOVQ    b+32(FP), SI
+	LEAQ    (SI)(BX*4), BX
+	MOVQ    (CX), SI
+	MOVQ    b+32(FP), DI
+	LEAQ    (DI)(SI*4), SI
+	MOVQ    groups+24(FP), DI
+	IMUL3Q  $0x28, DI, R8
+	MOVQ    a+16(FP), R9
+	VPXOR   Y0, Y0, Y0
+	VMOVUPS Y0, (AX)
+	VMOVUPS Y0, 64(AX)
+	VMOVUPS Y0, 32(AX)
+	VMOVUPS Y0, 96(AX)
+
+group:
+	PREFETCHT0   2048(BX)
+	PREFETCHT0   2112(BX)
+	PREFETCHT0   2176(BX)
+	PREFETCHT0   2240(BX)
+	PREFETCHT0   2304(BX)
+	VPXOR        Y0, Y0, Y0
+	VPXOR        Y1, Y1, Y1
+	VPXOR        Y2, Y2, Y2
+	VPXOR        Y3, Y3, Y3
+	VMOVUPS      32(BX), Y4
+	VPAND        integerConstants<>+0(SB), Y4, Y4
+	VMOVUPS      64(SI), Y5
+	VPAND        integerConstants<>+0(SB), Y5, Y5
+	VBROADCASTSS (R9), Y6
+	LONG $0x505de2c4; BYTE $0xc6 // VPDPBUSD     Y6, Y4, Y0
+	LONG $0x5055e2c4; BYTE $0xce // VPDPBUSD     Y6, Y5, Y1
+	VBROADCASTSS (R9)(R8*1), Y6
+	LONG $0x505de2c4; BYTE $0xd6 // VPDPBUSD     Y6, Y4, Y2
+	LONG $0x5055e2c4; BYTE $0xde // VPDPBUSD     Y6, Y5, Y3
+	VMOVUPS      32(BX), Y4
+	VPSRLD       $0x04, Y4, Y4
+	VPAND        integerConstants<>+0(SB), Y4, Y4
+	VMOVUPS      64(SI), Y5
+	VPSRLD       $0x04, Y5, Y5
+	VPAND        integerConstants<>+0(SB), Y5, Y5
+	VBROADCASTSS 4(R9), Y6
+	LONG $0x505de2c4; BYTE $0xc6 // VPDPBUSD     Y6, Y4, Y0
+	LONG $0x5055e2c4; BYTE $0xce // VPDPBUSD     Y6, Y5, Y1
+	VBROADCASTSS 4(R9)(R8*1), Y6
+	LONG $0x505de2c4; BYTE $0xd6 // VPDPBUSD     Y6, Y4, Y2
+	LONG $0x5055e2c4; BYTE $0xde // VPDPBUSD     Y6, Y5, Y3
+	VMOVUPS      96(BX), Y4
+	VPAND        integerConstants<>+0(SB), Y4, Y4
+	VMOVUPS      128(SI), Y5
+	VPAND        integerConstants<>+0(SB), Y5, Y5
+	VBROADCASTSS 8(R9), Y6
+	LONG $0x505de2c4; BYTE $0xc6 // VPDPBUSD     Y6, Y4, Y0
+	LONG $0x5055e2c4; BYTE $0xce // VPDPBUSD     Y6, Y5, Y1
+	VBROADCASTSS 8(R9)(R8*1), Y6
+	LONG $0x505de2c4; BYTE $0xd6 // VPDPBUSD     Y6, Y4, Y2
+	LONG $0x5055e2c4; BYTE $0xde // VPDPBUSD     Y6, Y5, Y3
+	VMOVUPS      96(BX), Y4
+	VPSRLD       $0x04, Y4, Y4
+	VPAND        integerConstants<>+0(SB), Y4, Y4
+	VMOVUPS      128(SI), Y5
+	VPSRLD       $0x04, Y5, Y5
+	VPAND        integerConstants<>+0(SB), Y5, Y5
+	VBROADCASTSS 12(R9), Y6
+	LONG $0x505de2c4; BYTE $0xc6 // VPDPBUSD     Y6, Y4, Y0
+	LONG $0x5055e2c4; BYTE $0xce // VPDPBUSD     Y6, Y5, Y1
+	VBROADCASTSS 12(R9)(R8*1), Y6
+	LONG $0x505de2c4; BYTE $0xd6 // VPDPBUSD     Y6, Y4, Y2
+	LONG $0x5055e2c4; BYTE $0xde // VPDPBUSD     Y6, Y5, Y3
+	VMOVUPS      160(BX), Y4
+	VPAND        integerConstants<>+0(SB), Y4, Y4
+	VMOVUPS      192(SI), Y5
+	VPAND        integerConstants<>+0(SB), Y5, Y5
+	VBROADCASTSS 16(R9), Y6
+	LONG $0x505de2c4; BYTE $0xc6 // VPDPBUSD     Y6, Y4, Y0
+	LONG $0x5055e2c4; BYTE $0xce // VPDPBUSD     Y6, Y5, Y1
+	VBROADCASTSS 16(R9)(R8*1), Y6
+	LONG $0x505de2c4; BYTE $0xd6 // VPDPBUSD     Y6, Y4, Y2
+	LONG $0x5055e2c4; BYTE $0xde // VPDPBUSD     Y6, Y5, Y3
+	VMOVUPS      160(BX), Y4
+	VPSRLD       $0x04, Y4, Y4
+	VPAND        integerConstants<>+0(SB), Y4, Y4
+	VMOVUPS      192(SI), Y5
+	VPSRLD       $0x04, Y5, Y5
+	VPAND        integerConstants<>+0(SB), Y5, Y5
+	VBROADCASTSS 20(R9), Y6
+	LONG $0x505de2c4; BYTE $0xc6 // VPDPBUSD     Y6, Y4, Y0
+	LONG $0x5055e2c4; BYTE $0xce // VPDPBUSD     Y6, Y5, Y1
+	VBROADCASTSS 20(R9)(R8*1), Y6
+	LONG $0x505de2c4; BYTE $0xd6 // VPDPBUSD     Y6, Y4, Y2
+	LONG $0x5055e2c4; BYTE $0xde // VPDPBUSD     Y6, Y5, Y3
+	VMOVUPS      224(BX), Y4
+	VPAND        integerConstants<>+0(SB), Y4, Y4
+	VMOVUPS      256(SI), Y5
+	VPAND        integerConstants<>+0(SB), Y5, Y5
+	VBROADCASTSS 24(R9), Y6
+	LONG $0x505de2c4; BYTE $0xc6 // VPDPBUSD     Y6, Y4, Y0
+	LONG $0x5055e2c4; BYTE $0xce // VPDPBUSD     Y6, Y5, Y1
+	VBROADCASTSS 24(R9)(R8*1), Y6
+	LONG $0x505de2c4; BYTE $0xd6 // VPDPBUSD     Y6, Y4, Y2
+	LONG $0x5055e2c4; BYTE $0xde // VPDPBUSD     Y6, Y5, Y3
+	VMOVUPS      224(BX), Y4
+	VPSRLD       $0x04, Y4, Y4
+	VPAND        integerConstants<>+0(SB), Y4, Y4
+	VMOVUPS      256(SI), Y5
+	VPSRLD       $0x04, Y5, Y5
+	VPAND        integerConstants<>+0(SB), Y5, Y5
+	VBROADCASTSS 28(R9), Y6
+	LONG $0x505de2c4; BYTE $0xc6 // VPDPBUSD     Y6, Y4, Y0
+	LONG $0x5055e2c4; BYTE $0xce // VPDPBUSD     Y6, Y5, Y1
+	VBROADCASTSS 28(R9)(R8*1), Y6
+	LONG $0x505de2c4; BYTE $0xd6 // VPDPBUSD     Y6, Y4, Y2
+	LONG $0x5055e2c4; BYTE $0xde // VPDPBUSD     Y6, Y5, Y3
+	VBROADCASTSS 36(R9), Y4
+	VPSLLD       $0x03, Y4, Y4
+	VPSUBD       Y4, Y0, Y0
+	VCVTDQ2PS    Y0, Y0
+	VPSUBD       Y4, Y1, Y1
+	VCVTDQ2PS    Y1, Y1
+	VBROADCASTSS 36(R9)(R8*1), Y4
+	VPSLLD       $0x03, Y4, Y4
+	VPSUBD       Y4, Y2, Y2
+	VCVTDQ2PS    Y2, Y2
+	VPSUBD       Y4, Y3, Y3
+	VCVTDQ2PS    Y3, Y3
+	VPMOVZXWD    (BX), Y4
+	VPSLLD       $0x10, Y4, Y4
+	VPMOVZXWD    16(SI), Y5
+	VPSLLD       $0x10, Y5, Y5
+	VBROADCASTSS 32(R9), Y6
+	VMULPS       Y6, Y4, Y7
+	VFMADD213PS  (AX), Y7, Y0
+	VMOVUPS      Y0, (AX)
+	VMULPS       Y6, Y5, Y0
+	VFMADD213PS  64(AX), Y0, Y1
+	VMOVUPS      Y1, 64(AX)
+	VBROADCASTSS 32(R9)(R8*1), Y0
+	VMULPS       Y0, Y4, Y1
+	VFMADD213PS  32(AX), Y1, Y2
+	VMOVUPS      Y2, 32(AX)
+	VMULPS       Y0, Y5, Y0
+	VFMADD213PS  96(AX), Y0, Y3
+	VMOVUPS      Y3, 96(AX)
+	ADDQ         $0x28, R9
+	ADDQ         $0x00000120, BX
+	ADDQ         $0x00000120, SI
+	DECQ         DI
+	JNZ          group
+	VMOVUPS      (AX), Y0
+	VMOVUPS      32(AX), Y1
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(CX), DI
+	LEAQ         (BX)(DI*4), BX
+	VMOVUPS      Y0, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y1, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      64(AX), Y0
+	VMOVUPS      96(AX), Y1
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(CX), DI
+	LEAQ         (BX)(DI*4), BX
+	VMOVUPS      Y0, 32(BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y1, 32(BX)
+	ADDQ         SI, BX
+	ADDQ         $0x10, CX
+	SUBQ         $0x01, DX
+	JG           tile
+	VZEROUPPER
+	RET
+
+// func dotInt8AVXVNNIx3(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
+// Requires: AVX, AVX2, AVX512VL, AVX512VNNI, FMA3, MMX+
+TEXT ·dotInt8AVXVNNIx3(SB), $224-56
+	LEAQ 31(SP), AX
+	ANDQ $-32, AX
+	MOVQ panels+40(FP), CX
+	MOVQ n+48(FP), DX
+
+tile:
+	MOVQ    (CX), BX
+	MOVQ    b+32(FP), SI
+	LEAQ    (SI)(BX*4), BX
+	MOVQ    (CX), SI
+	MOVQ    b+32(FP), DI
+	LEAQ    (DI)(SI*4), SI
+	MOVQ    groups+24(FP), DI
+	IMUL3Q  $0x28, DI, R8
+	MOVQ    a+16(FP), R9
+	VPXOR   Y0, Y0, Y0
+	VMOVUPS Y0, (AX)
+	VMOVUPS Y0, 96(AX)
+	VMOVUPS Y0, 32(AX)
+	VMOVUPS Y0, 128(AX)
+	VMOVUPS Y0, 64(AX)
+	VMOVUPS Y0, 160(AX)
+
+group:
+	PREFETCHT0   2048(BX)
+	PREFETCHT0   2112(BX)
+	PREFETCHT0   2176(BX)
+	PREFETCHT0   2240(BX)
+	PREFETCHT0   2304(BX)
+	PREFETCHT0   2368(BX)
+	PREFETCHT0   2432(BX)
+	PREFETCHT0   2496(BX)
+	PREFETCHT0   2560(BX)
+	VPXOR        Y0, Y0, Y0
+	VPXOR        Y1, Y1, Y1
+	VPXOR        Y2, Y2, Y2
+	VPXOR        Y3, Y3, Y3
+	VPXOR        Y4, Y4, Y4
+	VPXOR        Y5, Y5, Y5
+	VMOVUPS      32(BX), Y6
+	VMOVUPS      64(SI), Y7
+	VBROADCASTSS (R9), Y8
+	LONG $0x504dc2c4; BYTE $0xc0 // VPDPBUSD     Y8, Y6, Y0
+	LONG $0x5045c2c4; BYTE $0xc8 // VPDPBUSD     Y8, Y7, Y1
+	VBROADCASTSS (R9)(R8*1), Y8
+	LONG $0x504dc2c4; BYTE $0xd0 // VPDPBUSD     Y8, Y6, Y2
+	LONG $0x5045c2c4; BYTE $0xd8 // VPDPBUSD     Y8, Y7, Y3
+	VBROADCASTSS (R9)(R8*2), Y8
+	LONG $0x504dc2c4; BYTE $0xe0 // VPDPBUSD     Y8, Y6, Y4
+	LONG $0x5045c2c4; BYTE $0xe8 // VPDPBUSD     Y8, Y7, Y5
+	VMOVUPS      96(BX), Y6
+	VMOVUPS      128(SI), Y7
+	VBROADCASTSS 4(R9), Y8
+	LONG $0x504dc2c4; BYTE $0xc0 // VPDPBUSD     Y8, Y6, Y0
+	LONG $0x5045c2c4; BYTE $0xc8 // VPDPBUSD     Y8, Y7, Y1
+	VBROADCASTSS 4(R9)(R8*1), Y8
+	LONG $0x504dc2c4; BYTE $0xd0 // VPDPBUSD     Y8, Y6, Y2
+	LONG $0x5045c2c4; BYTE $0xd8 // VPDPBUSD     Y8, Y7, Y3
+	VBROADCASTSS 4(R9)(R8*2), Y8
+	LONG $0x504dc2c4; BYTE $0xe0 // VPDPBUSD     Y8, Y6, Y4
+	LONG $0x5045c2c4; BYTE $0xe8 // VPDPBUSD     Y8, Y7, Y5
+	VMOVUPS      160(BX), Y6
+	VMOVUPS      192(SI), Y7
+	VBROADCASTSS 8(R9), Y8
+	LONG $0x504dc2c4; BYTE $0xc0 // VPDPBUSD     Y8, Y6, Y0
+	LONG $0x5045c2c4; BYTE $0xc8 // VPDPBUSD     Y8, Y7, Y1
+	VBROADCASTSS 8(R9)(R8*1), Y8
+	LONG $0x504dc2c4; BYTE $0xd0 // VPDPBUSD     Y8, Y6, Y2
+	LONG $0x5045c2c4; BYTE $0xd8 // VPDPBUSD     Y8, Y7, Y3
+	VBROADCASTSS 8(R9)(R8*2), Y8
+	LONG $0x504dc2c4; BYTE $0xe0 // VPDPBUSD     Y8, Y6, Y4
+	LONG $0x5045c2c4; BYTE $0xe8 // VPDPBUSD     Y8, Y7, Y5
+	VMOVUPS      224(BX), Y6
+	VMOVUPS      256(SI), Y7
+	VBROADCASTSS 12(R9), Y8
+	LONG $0x504dc2c4; BYTE $0xc0 // VPDPBUSD     Y8, Y6, Y0
+	LONG $0x5045c2c4; BYTE $0xc8 // VPDPBUSD     Y8, Y7, Y1
+	VBROADCASTSS 12(R9)(R8*1), Y8
+	LONG $0x504dc2c4; BYTE $0xd0 // VPDPBUSD     Y8, Y6, Y2
+	LONG $0x5045c2c4; BYTE $0xd8 // VPDPBUSD     Y8, Y7, Y3
+	VBROADCASTSS 12(R9)(R8*2), Y8
+	LONG $0x504dc2c4; BYTE $0xe0 // VPDPBUSD     Y8, Y6, Y4
+	LONG $0x5045c2c4; BYTE $0xe8 // VPDPBUSD     Y8, Y7, Y5
+	VMOVUPS      288(BX), Y6
+	VMOVUPS      320(SI), Y7
+	VBROADCASTSS 16(R9), Y8
+	LONG $0x504dc2c4; BYTE $0xc0 // VPDPBUSD     Y8, Y6, Y0
+	LONG $0x5045c2c4; BYTE $0xc8 // VPDPBUSD     Y8, Y7, Y1
+	VBROADCASTSS 16(R9)(R8*1), Y8
+	LONG $0x504dc2c4; BYTE $0xd0 // VPDPBUSD     Y8, Y6, Y2
+	LONG $0x5045c2c4; BYTE $0xd8 // VPDPBUSD     Y8, Y7, Y3
+	VBROADCASTSS 16(R9)(R8*2), Y8
+	LONG $0x504dc2c4; BYTE $0xe0 // VPDPBUSD     Y8, Y6, Y4
+	LONG $0x5045c2c4; BYTE $0xe8 // VPDPBUSD     Y8, Y7, Y5
+	VMOVUPS      352(BX), Y6
+	VMOVUPS      384(SI), Y7
+	VBROADCASTSS 20(R9), Y8
+	LONG $0x504dc2c4; BYTE $0xc0 // VPDPBUSD     Y8, Y6, Y0
+	LONG $0x5045c2c4; BYTE $0xc8 // VPDPBUSD     Y8, Y7, Y1
+	VBROADCASTSS 20(R9)(R8*1), Y8
+	LONG $0x504dc2c4; BYTE $0xd0 // VPDPBUSD     Y8, Y6, Y2
+	LONG $0x5045c2c4; BYTE $0xd8 // VPDPBUSD     Y8, Y7, Y3
+	VBROADCASTSS 20(R9)(R8*2), Y8
+	LONG $0x504dc2c4; BYTE $0xe0 // VPDPBUSD     Y8, Y6, Y4
+	LONG $0x5045c2c4; BYTE $0xe8 // VPDPBUSD     Y8, Y7, Y5
+	VMOVUPS      416(BX), Y6
+	VMOVUPS      448(SI), Y7
+	VBROADCASTSS 24(R9), Y8
+	LONG $0x504dc2c4; BYTE $0xc0 // VPDPBUSD     Y8, Y6, Y0
+	LONG $0x5045c2c4; BYTE $0xc8 // VPDPBUSD     Y8, Y7, Y1
+	VBROADCASTSS 24(R9)(R8*1), Y8
+	LONG $0x504dc2c4; BYTE $0xd0 // VPDPBUSD     Y8, Y6, Y2
+	LONG $0x5045c2c4; BYTE $0xd8 // VPDPBUSD     Y8, Y7, Y3
+	VBROADCASTSS 24(R9)(R8*2), Y8
+	LONG $0x504dc2c4; BYTE $0xe0 // VPDPBUSD     Y8, Y6, Y4
+	LONG $0x5045c2c4; BYTE $0xe8 // VPDPBUSD     Y8, Y7, Y5
+	VMOVUPS      480(BX), Y6
+	VMOVUPS      512(SI), Y7
+	VBROADCASTSS 28(R9), Y8
+	LONG $0x504dc2c4; BYTE $0xc0 // VPDPBUSD     Y8, Y6, Y0
+	LONG $0x5045c2c4; BYTE $0xc8 // VPDPBUSD     Y8, Y7, Y1
+	VBROADCASTSS 28(R9)(R8*1), Y8
+	LONG $0x504dc2c4; BYTE $0xd0 // VPDPBUSD     Y8, Y6, Y2
+	LONG $0x5045c2c4; BYTE $0xd8 // VPDPBUSD     Y8, Y7, Y3
+	VBROADCASTSS 28(R9)(R8*2), Y8
+	LONG $0x504dc2c4; BYTE $0xe0 // VPDPBUSD     Y8, Y6, Y4
+	LONG $0x5045c2c4; BYTE $0xe8 // VPDPBUSD     Y8, Y7, Y5
+	VBROADCASTSS 36(R9), Y6
+	VPSLLD       $0x07, Y6, Y6
+	VPSUBD       Y6, Y0, Y0
+	VCVTDQ2PS    Y0, Y0
+	VPSUBD       Y6, Y1, Y1
+	VCVTDQ2PS    Y1, Y1
+	VBROADCASTSS 36(R9)(R8*1), Y6
+	VPSLLD       $0x07, Y6, Y6
+	VPSUBD       Y6, Y2, Y2
+	VCVTDQ2PS    Y2, Y2
+	VPSUBD       Y6, Y3, Y3
+	VCVTDQ2PS    Y3, Y3
+	VBROADCASTSS 36(R9)(R8*2), Y6
+	VPSLLD       $0x07, Y6, Y6
+	VPSUBD       Y6, Y4, Y4
+	VCVTDQ2PS    Y4, Y4
+	VPSUBD       Y6, Y5, Y5
+	VCVTDQ2PS    Y5, Y5
+	VPMOVZXWD    (BX), Y6
+	VPSLLD       $0x10, Y6, Y6
+	VPMOVZXWD    16(SI), Y7
+	VPSLLD       $0x10, Y7, Y7
+	VBROADCASTSS 32(R9), Y8
+	VMULPS       Y8, Y6, Y9
+	VFMADD213PS  (AX), Y9, Y0
+	VMOVUPS      Y0, (AX)
+	VMULPS       Y8, Y7, Y0
+	VFMADD213PS  96(AX), Y0, Y1
+	VMOVUPS      Y1, 96(AX)
+	VBROADCASTSS 32(R9)(R8*1), Y0
+	VMULPS       Y0, Y6, Y1
+	VFMADD213PS  32(AX), Y1, Y2
+	VMOVUPS      Y2, 32(AX)
+	VMULPS       Y0, Y7, Y0
+	VFMADD213PS  128(AX), Y0, Y3
+	VMOVUPS      Y3, 128(AX)
+	VBROADCASTSS 32(R9)(R8*2), Y0
+	VMULPS       Y0, Y6, Y1
+	VFMADD213PS  64(AX), Y1, Y4
+	VMOVUPS      Y4, 64(AX)
+	VMULPS       Y0, Y7, Y0
+	VFMADD213PS  160(AX), Y0, Y5
+	VMOVUPS      Y5, 160(AX)
+	ADDQ         $0x28, R9
+	ADDQ         $0x00000220, BX
+	ADDQ         $0x00000220, SI
+	DECQ         DI
+	JNZ          group
+	VMOVUPS      (AX), Y0
+	VMOVUPS      32(AX), Y1
+	VMOVUPS      64(AX), Y2
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(CX), DI
+	LEAQ         (BX)(DI*4), BX
+	VMOVUPS      Y0, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y1, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y2, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      96(AX), Y0
+	VMOVUPS      128(AX), Y1
+	VMOVUPS      160(AX), Y2
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(CX), DI
+	LEAQ         (BX)(DI*4), BX
+	VMOVUPS      Y0, 32(BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y1, 32(BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y2, 32(BX)
+	ADDQ         SI, BX
+	ADDQ         $0x10, CX
+	SUBQ         $0x01, DX
+	JG           tile
+	VZEROUPPER
+	RET
+
+// func dotInt4AVXVNNIx3(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
+// Requires: AVX, AVX2, AVX512VL, AVX512VNNI, FMA3, MMX+
+TEXT ·dotInt4AVXVNNIx3(SB), $224-56
+	LEAQ 31(SP), AX
+	ANDQ $-32, AX
+	MOVQ panels+40(FP), CX
+	MOVQ n+48(FP), DX
+
+tile:
+	MOVQ    (CX), BX
+	MOVQ    b+32(FP), SI
+	LEAQ    (SI)(BX*4), BX
+	MOVQ    (CX), SI
+	MOVQ    b+32(FP), DI
+	LEAQ    (DI)(SI*4), SI
+	MOVQ    groups+24(FP), DI
+	IMUL3Q  $0x28, DI, R8
+	MOVQ    a+16(FP), R9
+	VPXOR   Y0, Y0, Y0
+	VMOVUPS Y0, (AX)
+	VMOVUPS Y0, 96(AX)
+	VMOVUPS Y0, 32(AX)
+	VMOVUPS Y0, 128(AX)
+	VMOVUPS Y0, 64(AX)
+	VMOVUPS Y0, 160(AX)
+
+group:
+	PREFETCHT0   2048(BX)
+	PREFETCHT0   2112(BX)
+	PREFETCHT0   2176(BX)
+	PREFETCHT0   2240(BX)
+	PREFETCHT0   2304(BX)
+	VPXOR        Y0, Y0, Y0
+	VPXOR        Y1, Y1, Y1
+	VPXOR        Y2, Y2, Y2
+	VPXOR        Y3, Y3, Y3
+	VPXOR        Y4, Y4, Y4
+	VPXOR        Y5, Y5, Y5
+	VMOVUPS      32(BX), Y6
+	VPAND        integerConstants<>+0(SB), Y6, Y6
+	VMOVUPS      64(SI), Y7
+	VPAND        integerConstants<>+0(SB), Y7, Y7
+	VBROADCASTSS (R9), Y8
+	LONG $0x504dc2c4; BYTE $0xc0 // VPDPBUSD     Y8, Y6, Y0
+	LONG $0x5045c2c4; BYTE $0xc8 // VPDPBUSD     Y8, Y7, Y1
+	VBROADCASTSS (R9)(R8*1), Y8
+	LONG $0x504dc2c4; BYTE $0xd0 // VPDPBUSD     Y8, Y6, Y2
+	LONG $0x5045c2c4; BYTE $0xd8 // VPDPBUSD     Y8, Y7, Y3
+	VBROADCASTSS (R9)(R8*2), Y8
+	LONG $0x504dc2c4; BYTE $0xe0 // VPDPBUSD     Y8, Y6, Y4
+	LONG $0x5045c2c4; BYTE $0xe8 // VPDPBUSD     Y8, Y7, Y5
+	VMOVUPS      32(BX), Y6
+	VPSRLD       $0x04, Y6, Y6
+	VPAND        integerConstants<>+0(SB), Y6, Y6
+	VMOVUPS      64(SI), Y7
+	VPSRLD       $0x04, Y7, Y7
+	VPAND        integerConstants<>+0(SB), Y7, Y7
+	VBROADCASTSS 4(R9), Y8
+	LONG $0x504dc2c4; BYTE $0xc0 // VPDPBUSD     Y8, Y6, Y0
+	LONG $0x5045c2c4; BYTE $0xc8 // VPDPBUSD     Y8, Y7, Y1
+	VBROADCASTSS 4(R9)(R8*1), Y8
+	LONG $0x504dc2c4; BYTE $0xd0 // VPDPBUSD     Y8, Y6, Y2
+	LONG $0x5045c2c4; BYTE $0xd8 // VPDPBUSD     Y8, Y7, Y3
+	VBROADCASTSS 4(R9)(R8*2), Y8
+	LONG $0x504dc2c4; BYTE $0xe0 // VPDPBUSD     Y8, Y6, Y4
+	LONG $0x5045c2c4; BYTE $0xe8 // VPDPBUSD     Y8, Y7, Y5
+	VMOVUPS      96(BX), Y6
+	VPAND        integerConstants<>+0(SB), Y6, Y6
+	VMOVUPS      128(SI), Y7
+	VPAND        integerConstants<>+0(SB), Y7, Y7
+	VBROADCASTSS 8(R9), Y8
+	LONG $0x504dc2c4; BYTE $0xc0 // VPDPBUSD     Y8, Y6, Y0
+	LONG $0x5045c2c4; BYTE $0xc8 // VPDPBUSD     Y8, Y7, Y1
+	VBROADCASTSS 8(R9)(R8*1), Y8
+	LONG $0x504dc2c4; BYTE $0xd0 // VPDPBUSD     Y8, Y6, Y2
+	LONG $0x5045c2c4; BYTE $0xd8 // VPDPBUSD     Y8, Y7, Y3
+	VBROADCASTSS 8(R9)(R8*2), Y8
+	LONG $0x504dc2c4; BYTE $0xe0 // VPDPBUSD     Y8, Y6, Y4
+	LONG $0x5045c2c4; BYTE $0xe8 // VPDPBUSD     Y8, Y7, Y5
+	VMOVUPS      96(BX), Y6
+	VPSRLD       $0x04, Y6, Y6
+	VPAND        integerConstants<>+0(SB), Y6, Y6
+	VMOVUPS      128(SI), Y7
+	VPSRLD       $0x04, Y7, Y7
+	VPAND        integerConstants<>+0(SB), Y7, Y7
+	VBROADCASTSS 12(R9), Y8
+	LONG $0x504dc2c4; BYTE $0xc0 // VPDPBUSD     Y8, Y6, Y0
+	LONG $0x5045c2c4; BYTE $0xc8 // VPDPBUSD     Y8, Y7, Y1
+	VBROADCASTSS 12(R9)(R8*1), Y8
+	LONG $0x504dc2c4; BYTE $0xd0 // VPDPBUSD     Y8, Y6, Y2
+	LONG $0x5045c2c4; BYTE $0xd8 // VPDPBUSD     Y8, Y7, Y3
+	VBROADCASTSS 12(R9)(R8*2), Y8
+	LONG $0x504dc2c4; BYTE $0xe0 // VPDPBUSD     Y8, Y6, Y4
+	LONG $0x5045c2c4; BYTE $0xe8 // VPDPBUSD     Y8, Y7, Y5
+	VMOVUPS      160(BX), Y6
+	VPAND        integerConstants<>+0(SB), Y6, Y6
+	VMOVUPS      192(SI), Y7
+	VPAND        integerConstants<>+0(SB), Y7, Y7
+	VBROADCASTSS 16(R9), Y8
+	LONG $0x504dc2c4; BYTE $0xc0 // VPDPBUSD     Y8, Y6, Y0
+	LONG $0x5045c2c4; BYTE $0xc8 // VPDPBUSD     Y8, Y7, Y1
+	VBROADCASTSS 16(R9)(R8*1), Y8
+	LONG $0x504dc2c4; BYTE $0xd0 // VPDPBUSD     Y8, Y6, Y2
+	LONG $0x5045c2c4; BYTE $0xd8 // VPDPBUSD     Y8, Y7, Y3
+	VBROADCASTSS 16(R9)(R8*2), Y8
+	LONG $0x504dc2c4; BYTE $0xe0 // VPDPBUSD     Y8, Y6, Y4
+	LONG $0x5045c2c4; BYTE $0xe8 // VPDPBUSD     Y8, Y7, Y5
+	VMOVUPS      160(BX), Y6
+	VPSRLD       $0x04, Y6, Y6
+	VPAND        integerConstants<>+0(SB), Y6, Y6
+	VMOVUPS      192(SI), Y7
+	VPSRLD       $0x04, Y7, Y7
+	VPAND        integerConstants<>+0(SB), Y7, Y7
+	VBROADCASTSS 20(R9), Y8
+	LONG $0x504dc2c4; BYTE $0xc0 // VPDPBUSD     Y8, Y6, Y0
+	LONG $0x5045c2c4; BYTE $0xc8 // VPDPBUSD     Y8, Y7, Y1
+	VBROADCASTSS 20(R9)(R8*1), Y8
+	LONG $0x504dc2c4; BYTE $0xd0 // VPDPBUSD     Y8, Y6, Y2
+	LONG $0x5045c2c4; BYTE $0xd8 // VPDPBUSD     Y8, Y7, Y3
+	VBROADCASTSS 20(R9)(R8*2), Y8
+	LONG $0x504dc2c4; BYTE $0xe0 // VPDPBUSD     Y8, Y6, Y4
+	LONG $0x5045c2c4; BYTE $0xe8 // VPDPBUSD     Y8, Y7, Y5
+	VMOVUPS      224(BX), Y6
+	VPAND        integerConstants<>+0(SB), Y6, Y6
+	VMOVUPS      256(SI), Y7
+	VPAND        integerConstants<>+0(SB), Y7, Y7
+	VBROADCASTSS 24(R9), Y8
+	LONG $0x504dc2c4; BYTE $0xc0 // VPDPBUSD     Y8, Y6, Y0
+	LONG $0x5045c2c4; BYTE $0xc8 // VPDPBUSD     Y8, Y7, Y1
+	VBROADCASTSS 24(R9)(R8*1), Y8
+	LONG $0x504dc2c4; BYTE $0xd0 // VPDPBUSD     Y8, Y6, Y2
+	LONG $0x5045c2c4; BYTE $0xd8 // VPDPBUSD     Y8, Y7, Y3
+	VBROADCASTSS 24(R9)(R8*2), Y8
+	LONG $0x504dc2c4; BYTE $0xe0 // VPDPBUSD     Y8, Y6, Y4
+	LONG $0x5045c2c4; BYTE $0xe8 // VPDPBUSD     Y8, Y7, Y5
+	VMOVUPS      224(BX), Y6
+	VPSRLD       $0x04, Y6, Y6
+	VPAND        integerConstants<>+0(SB), Y6, Y6
+	VMOVUPS      256(SI), Y7
+	VPSRLD       $0x04, Y7, Y7
+	VPAND        integerConstants<>+0(SB), Y7, Y7
+	VBROADCASTSS 28(R9), Y8
+	LONG $0x504dc2c4; BYTE $0xc0 // VPDPBUSD     Y8, Y6, Y0
+	LONG $0x5045c2c4; BYTE $0xc8 // VPDPBUSD     Y8, Y7, Y1
+	VBROADCASTSS 28(R9)(R8*1), Y8
+	LONG $0x504dc2c4; BYTE $0xd0 // VPDPBUSD     Y8, Y6, Y2
+	LONG $0x5045c2c4; BYTE $0xd8 // VPDPBUSD     Y8, Y7, Y3
+	VBROADCASTSS 28(R9)(R8*2), Y8
+	LONG $0x504dc2c4; BYTE $0xe0 // VPDPBUSD     Y8, Y6, Y4
+	LONG $0x5045c2c4; BYTE $0xe8 // VPDPBUSD     Y8, Y7, Y5
+	VBROADCASTSS 36(R9), Y6
+	VPSLLD       $0x03, Y6, Y6
+	VPSUBD       Y6, Y0, Y0
+	VCVTDQ2PS    Y0, Y0
+	VPSUBD       Y6, Y1, Y1
+	VCVTDQ2PS    Y1, Y1
+	VBROADCASTSS 36(R9)(R8*1), Y6
+	VPSLLD       $0x03, Y6, Y6
+	VPSUBD       Y6, Y2, Y2
+	VCVTDQ2PS    Y2, Y2
+	VPSUBD       Y6, Y3, Y3
+	VCVTDQ2PS    Y3, Y3
+	VBROADCASTSS 36(R9)(R8*2), Y6
+	VPSLLD       $0x03, Y6, Y6
+	VPSUBD       Y6, Y4, Y4
+	VCVTDQ2PS    Y4, Y4
+	VPSUBD       Y6, Y5, Y5
+	VCVTDQ2PS    Y5, Y5
+	VPMOVZXWD    (BX), Y6
+	VPSLLD       $0x10, Y6, Y6
+	VPMOVZXWD    16(SI), Y7
+	VPSLLD       $0x10, Y7, Y7
+	VBROADCASTSS 32(R9), Y8
+	VMULPS       Y8, Y6, Y9
+	VFMADD213PS  (AX), Y9, Y0
+	VMOVUPS      Y0, (AX)
+	VMULPS       Y8, Y7, Y0
+	VFMADD213PS  96(AX), Y0, Y1
+	VMOVUPS      Y1, 96(AX)
+	VBROADCASTSS 32(R9)(R8*1), Y0
+	VMULPS       Y0, Y6, Y1
+	VFMADD213PS  32(AX), Y1, Y2
+	VMOVUPS      Y2, 32(AX)
+	VMULPS       Y0, Y7, Y0
+	VFMADD213PS  128(AX), Y0, Y3
+	VMOVUPS      Y3, 128(AX)
+	VBROADCASTSS 32(R9)(R8*2), Y0
+	VMULPS       Y0, Y6, Y1
+	VFMADD213PS  64(AX), Y1, Y4
+	VMOVUPS      Y4, 64(AX)
+	VMULPS       Y0, Y7, Y0
+	VFMADD213PS  160(AX), Y0, Y5
+	VMOVUPS      Y5, 160(AX)
+	ADDQ         $0x28, R9
+	ADDQ         $0x00000120, BX
+	ADDQ         $0x00000120, SI
+	DECQ         DI
+	JNZ          group
+	VMOVUPS      (AX), Y0
+	VMOVUPS      32(AX), Y1
+	VMOVUPS      64(AX), Y2
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(CX), DI
+	LEAQ         (BX)(DI*4), BX
+	VMOVUPS      Y0, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y1, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y2, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      96(AX), Y0
+	VMOVUPS      128(AX), Y1
+	VMOVUPS      160(AX), Y2
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(CX), DI
+	LEAQ         (BX)(DI*4), BX
+	VMOVUPS      Y0, 32(BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y1, 32(BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y2, 32(BX)
+	ADDQ         SI, BX
+	ADDQ         $0x10, CX
+	SUBQ         $0x01, DX
+	JG           tile
+	VZEROUPPER
+	RET
+
+// func dotInt8AVXVNNIx4(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
+// Requires: AVX, AVX2, AVX512VL, AVX512VNNI, FMA3, MMX+
+TEXT ·dotInt8AVXVNNIx4(SB), $288-56
+	LEAQ 31(SP), AX
+	ANDQ $-32, AX
+	MOVQ panels+40(FP), CX
+	MOVQ n+48(FP), DX
+
+tile:
+	MOVQ    (CX), BX
+	MOVQ    b+32(FP), SI
+	LEAQ    (SI)(BX*4), BX
+	MOVQ    (CX), SI
+	MOVQ    b+32(FP), DI
+	LEAQ    (DI)(SI*4), SI
+	MOVQ    groups+24(FP), DI
+	IMUL3Q  $0x28, DI, R8
+	MOVQ    a+16(FP), R9
+	LEAQ    (R8)(R8*2), R10
+	VPXOR   Y0, Y0, Y0
+	VMOVUPS Y0, (AX)
+	VMOVUPS Y0, 128(AX)
+	VMOVUPS Y0, 32(AX)
+	VMOVUPS Y0, 160(AX)
+	VMOVUPS Y0, 64(AX)
+	VMOVUPS Y0, 192(AX)
+	VMOVUPS Y0, 96(AX)
+	VMOVUPS Y0, 224(AX)
+
+group:
+	PREFETCHT0   2048(BX)
+	PREFETCHT0   2112(BX)
+	PREFETCHT0   2176(BX)
+	PREFETCHT0   2240(BX)
+	PREFETCHT0   2304(BX)
+	PREFETCHT0   2368(BX)
+	PREFETCHT0   2432(BX)
+	PREFETCHT0   2496(BX)
+	PREFETCHT0   2560(BX)
+	VPXOR        Y0, Y0, Y0
+	VPXOR        Y1, Y1, Y1
+	VPXOR        Y2, Y2, Y2
+	VPXOR        Y3, Y3, Y3
+	VPXOR        Y4, Y4, Y4
+	VPXOR        Y5, Y5, Y5
+	VPXOR        Y6, Y6, Y6
+	VPXOR        Y7, Y7, Y7
+	VMOVUPS      32(BX), Y8
+	VMOVUPS      64(SI), Y9
+	VBROADCASTSS (R9), Y10
+	LONG $0x503dc2c4; BYTE $0xc2 // VPDPBUSD     Y10, Y8, Y0
+	LONG $0x5035c2c4; BYTE $0xca // VPDPBUSD     Y10, Y9, Y1
+	VBROADCASTSS (R9)(R8*1), Y10
+	LONG $0x503dc2c4; BYTE $0xd2 // VPDPBUSD     Y10, Y8, Y2
+	LONG $0x5035c2c4; BYTE $0xda // VPDPBUSD     Y10, Y9, Y3
+	VBROADCASTSS (R9)(R8*2), Y10
+	LONG $0x503dc2c4; BYTE $0xe2 // VPDPBUSD     Y10, Y8, Y4
+	LONG $0x5035c2c4; BYTE $0xea // VPDPBUSD     Y10, Y9, Y5
+	VBROADCASTSS (R9)(R10*1), Y10
+	LONG $0x503dc2c4; BYTE $0xf2 // VPDPBUSD     Y10, Y8, Y6
+	LONG $0x5035c2c4; BYTE $0xfa // VPDPBUSD     Y10, Y9, Y7
+	VMOVUPS      96(BX), Y8
+	VMOVUPS      128(SI), Y9
+	VBROADCASTSS 4(R9), Y10
+	LONG $0x503dc2c4; BYTE $0xc2 // VPDPBUSD     Y10, Y8, Y0
+	LONG $0x5035c2c4; BYTE $0xca // VPDPBUSD     Y10, Y9, Y1
+	VBROADCASTSS 4(R9)(R8*1), Y10
+	LONG $0x503dc2c4; BYTE $0xd2 // VPDPBUSD     Y10, Y8, Y2
+	LONG $0x5035c2c4; BYTE $0xda // VPDPBUSD     Y10, Y9, Y3
+	VBROADCASTSS 4(R9)(R8*2), Y10
+	LONG $0x503dc2c4; BYTE $0xe2 // VPDPBUSD     Y10, Y8, Y4
+	LONG $0x5035c2c4; BYTE $0xea // VPDPBUSD     Y10, Y9, Y5
+	VBROADCASTSS 4(R9)(R10*1), Y10
+	LONG $0x503dc2c4; BYTE $0xf2 // VPDPBUSD     Y10, Y8, Y6
+	LONG $0x5035c2c4; BYTE $0xfa // VPDPBUSD     Y10, Y9, Y7
+	VMOVUPS      160(BX), Y8
+	VMOVUPS      192(SI), Y9
+	VBROADCASTSS 8(R9), Y10
+	LONG $0x503dc2c4; BYTE $0xc2 // VPDPBUSD     Y10, Y8, Y0
+	LONG $0x5035c2c4; BYTE $0xca // VPDPBUSD     Y10, Y9, Y1
+	VBROADCASTSS 8(R9)(R8*1), Y10
+	LONG $0x503dc2c4; BYTE $0xd2 // VPDPBUSD     Y10, Y8, Y2
+	LONG $0x5035c2c4; BYTE $0xda // VPDPBUSD     Y10, Y9, Y3
+	VBROADCASTSS 8(R9)(R8*2), Y10
+	LONG $0x503dc2c4; BYTE $0xe2 // VPDPBUSD     Y10, Y8, Y4
+	LONG $0x5035c2c4; BYTE $0xea // VPDPBUSD     Y10, Y9, Y5
+	VBROADCASTSS 8(R9)(R10*1), Y10
+	LONG $0x503dc2c4; BYTE $0xf2 // VPDPBUSD     Y10, Y8, Y6
+	LONG $0x5035c2c4; BYTE $0xfa // VPDPBUSD     Y10, Y9, Y7
+	VMOVUPS      224(BX), Y8
+	VMOVUPS      256(SI), Y9
+	VBROADCASTSS 12(R9), Y10
+	LONG $0x503dc2c4; BYTE $0xc2 // VPDPBUSD     Y10, Y8, Y0
+	LONG $0x5035c2c4; BYTE $0xca // VPDPBUSD     Y10, Y9, Y1
+	VBROADCASTSS 12(R9)(R8*1), Y10
+	LONG $0x503dc2c4; BYTE $0xd2 // VPDPBUSD     Y10, Y8, Y2
+	LONG $0x5035c2c4; BYTE $0xda // VPDPBUSD     Y10, Y9, Y3
+	VBROADCASTSS 12(R9)(R8*2), Y10
+	LONG $0x503dc2c4; BYTE $0xe2 // VPDPBUSD     Y10, Y8, Y4
+	LONG $0x5035c2c4; BYTE $0xea // VPDPBUSD     Y10, Y9, Y5
+	VBROADCASTSS 12(R9)(R10*1), Y10
+	LONG $0x503dc2c4; BYTE $0xf2 // VPDPBUSD     Y10, Y8, Y6
+	LONG $0x5035c2c4; BYTE $0xfa // VPDPBUSD     Y10, Y9, Y7
+	VMOVUPS      288(BX), Y8
+	VMOVUPS      320(SI), Y9
+	VBROADCASTSS 16(R9), Y10
+	LONG $0x503dc2c4; BYTE $0xc2 // VPDPBUSD     Y10, Y8, Y0
+	LONG $0x5035c2c4; BYTE $0xca // VPDPBUSD     Y10, Y9, Y1
+	VBROADCASTSS 16(R9)(R8*1), Y10
+	LONG $0x503dc2c4; BYTE $0xd2 // VPDPBUSD     Y10, Y8, Y2
+	LONG $0x5035c2c4; BYTE $0xda // VPDPBUSD     Y10, Y9, Y3
+	VBROADCASTSS 16(R9)(R8*2), Y10
+	LONG $0x503dc2c4; BYTE $0xe2 // VPDPBUSD     Y10, Y8, Y4
+	LONG $0x5035c2c4; BYTE $0xea // VPDPBUSD     Y10, Y9, Y5
+	VBROADCASTSS 16(R9)(R10*1), Y10
+	LONG $0x503dc2c4; BYTE $0xf2 // VPDPBUSD     Y10, Y8, Y6
+	LONG $0x5035c2c4; BYTE $0xfa // VPDPBUSD     Y10, Y9, Y7
+	VMOVUPS      352(BX), Y8
+	VMOVUPS      384(SI), Y9
+	VBROADCASTSS 20(R9), Y10
+	LONG $0x503dc2c4; BYTE $0xc2 // VPDPBUSD     Y10, Y8, Y0
+	LONG $0x5035c2c4; BYTE $0xca // VPDPBUSD     Y10, Y9, Y1
+	VBROADCASTSS 20(R9)(R8*1), Y10
+	LONG $0x503dc2c4; BYTE $0xd2 // VPDPBUSD     Y10, Y8, Y2
+	LONG $0x5035c2c4; BYTE $0xda // VPDPBUSD     Y10, Y9, Y3
+	VBROADCASTSS 20(R9)(R8*2), Y10
+	LONG $0x503dc2c4; BYTE $0xe2 // VPDPBUSD     Y10, Y8, Y4
+	LONG $0x5035c2c4; BYTE $0xea // VPDPBUSD     Y10, Y9, Y5
+	VBROADCASTSS 20(R9)(R10*1), Y10
+	LONG $0x503dc2c4; BYTE $0xf2 // VPDPBUSD     Y10, Y8, Y6
+	LONG $0x5035c2c4; BYTE $0xfa // VPDPBUSD     Y10, Y9, Y7
+	VMOVUPS      416(BX), Y8
+	VMOVUPS      448(SI), Y9
+	VBROADCASTSS 24(R9), Y10
+	LONG $0x503dc2c4; BYTE $0xc2 // VPDPBUSD     Y10, Y8, Y0
+	LONG $0x5035c2c4; BYTE $0xca // VPDPBUSD     Y10, Y9, Y1
+	VBROADCASTSS 24(R9)(R8*1), Y10
+	LONG $0x503dc2c4; BYTE $0xd2 // VPDPBUSD     Y10, Y8, Y2
+	LONG $0x5035c2c4; BYTE $0xda // VPDPBUSD     Y10, Y9, Y3
+	VBROADCASTSS 24(R9)(R8*2), Y10
+	LONG $0x503dc2c4; BYTE $0xe2 // VPDPBUSD     Y10, Y8, Y4
+	LONG $0x5035c2c4; BYTE $0xea // VPDPBUSD     Y10, Y9, Y5
+	VBROADCASTSS 24(R9)(R10*1), Y10
+	LONG $0x503dc2c4; BYTE $0xf2 // VPDPBUSD     Y10, Y8, Y6
+	LONG $0x5035c2c4; BYTE $0xfa // VPDPBUSD     Y10, Y9, Y7
+	VMOVUPS      480(BX), Y8
+	VMOVUPS      512(SI), Y9
+	VBROADCASTSS 28(R9), Y10
+	LONG $0x503dc2c4; BYTE $0xc2 // VPDPBUSD     Y10, Y8, Y0
+	LONG $0x5035c2c4; BYTE $0xca // VPDPBUSD     Y10, Y9, Y1
+	VBROADCASTSS 28(R9)(R8*1), Y10
+	LONG $0x503dc2c4; BYTE $0xd2 // VPDPBUSD     Y10, Y8, Y2
+	LONG $0x5035c2c4; BYTE $0xda // VPDPBUSD     Y10, Y9, Y3
+	VBROADCASTSS 28(R9)(R8*2), Y10
+	LONG $0x503dc2c4; BYTE $0xe2 // VPDPBUSD     Y10, Y8, Y4
+	LONG $0x5035c2c4; BYTE $0xea // VPDPBUSD     Y10, Y9, Y5
+	VBROADCASTSS 28(R9)(R10*1), Y10
+	LONG $0x503dc2c4; BYTE $0xf2 // VPDPBUSD     Y10, Y8, Y6
+	LONG $0x5035c2c4; BYTE $0xfa // VPDPBUSD     Y10, Y9, Y7
+	VBROADCASTSS 36(R9), Y8
+	VPSLLD       $0x07, Y8, Y8
+	VPSUBD       Y8, Y0, Y0
+	VCVTDQ2PS    Y0, Y0
+	VPSUBD       Y8, Y1, Y1
+	VCVTDQ2PS    Y1, Y1
+	VBROADCASTSS 36(R9)(R8*1), Y8
+	VPSLLD       $0x07, Y8, Y8
+	VPSUBD       Y8, Y2, Y2
+	VCVTDQ2PS    Y2, Y2
+	VPSUBD       Y8, Y3, Y3
+	VCVTDQ2PS    Y3, Y3
+	VBROADCASTSS 36(R9)(R8*2), Y8
+	VPSLLD       $0x07, Y8, Y8
+	VPSUBD       Y8, Y4, Y4
+	VCVTDQ2PS    Y4, Y4
+	VPSUBD       Y8, Y5, Y5
+	VCVTDQ2PS    Y5, Y5
+	VBROADCASTSS 36(R9)(R10*1), Y8
+	VPSLLD       $0x07, Y8, Y8
+	VPSUBD       Y8, Y6, Y6
+	VCVTDQ2PS    Y6, Y6
+	VPSUBD       Y8, Y7, Y7
+	VCVTDQ2PS    Y7, Y7
+	VPMOVZXWD    (BX), Y8
+	VPSLLD       $0x10, Y8, Y8
+	VPMOVZXWD    16(SI), Y9
+	VPSLLD       $0x10, Y9, Y9
+	VBROADCASTSS 32(R9), Y10
+	VMULPS       Y10, Y8, Y11
+	VFMADD213PS  (AX), Y11, Y0
+	VMOVUPS      Y0, (AX)
+	VMULPS       Y10, Y9, Y0
+	VFMADD213PS  128(AX), Y0, Y1
+	VMOVUPS      Y1, 128(AX)
+	VBROADCASTSS 32(R9)(R8*1), Y0
+	VMULPS       Y0, Y8, Y1
+	VFMADD213PS  32(AX), Y1, Y2
+	VMOVUPS      Y2, 32(AX)
+	VMULPS       Y0, Y9, Y0
+	VFMADD213PS  160(AX), Y0, Y3
+	VMOVUPS      Y3, 160(AX)
+	VBROADCASTSS 32(R9)(R8*2), Y0
+	VMULPS       Y0, Y8, Y1
+	VFMADD213PS  64(AX), Y1, Y4
+	VMOVUPS      Y4, 64(AX)
+	VMULPS       Y0, Y9, Y0
+	VFMADD213PS  192(AX), Y0, Y5
+	VMOVUPS      Y5, 192(AX)
+	VBROADCASTSS 32(R9)(R10*1), Y0
+	VMULPS       Y0, Y8, Y1
+	VFMADD213PS  96(AX), Y1, Y6
+	VMOVUPS      Y6, 96(AX)
+	VMULPS       Y0, Y9, Y0
+	VFMADD213PS  224(AX), Y0, Y7
+	VMOVUPS      Y7, 224(AX)
+	ADDQ         $0x28, R9
+	ADDQ         $0x00000220, BX
+	ADDQ         $0x00000220, SI
+	DECQ         DI
+	JNZ          group
+	VMOVUPS      (AX), Y0
+	VMOVUPS      32(AX), Y1
+	VMOVUPS      64(AX), Y2
+	VMOVUPS      96(AX), Y3
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(CX), DI
+	LEAQ         (BX)(DI*4), BX
+	VMOVUPS      Y0, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y1, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y2, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y3, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      128(AX), Y0
+	VMOVUPS      160(AX), Y1
+	VMOVUPS      192(AX), Y2
+	VMOVUPS      224(AX), Y3
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(CX), DI
+	LEAQ         (BX)(DI*4), BX
+	VMOVUPS      Y0, 32(BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y1, 32(BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y2, 32(BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y3, 32(BX)
+	ADDQ         SI, BX
+	ADDQ         $0x10, CX
+	SUBQ         $0x01, DX
+	JG           tile
+	VZEROUPPER
+	RET
+
+// func dotInt4AVXVNNIx4(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
+// Requires: AVX, AVX2, AVX512VL, AVX512VNNI, FMA3, MMX+
+TEXT ·dotInt4AVXVNNIx4(SB), $288-56
+	LEAQ 31(SP), AX
+	ANDQ $-32, AX
+	MOVQ panels+40(FP), CX
+	MOVQ n+48(FP), DX
+
+tile:
+	MOVQ    (CX), BX
+	MOVQ    b+32(FP), SI
+	LEAQ    (SI)(BX*4), BX
+	MOVQ    (CX), SI
+	MOVQ    b+32(FP), DI
+	LEAQ    (DI)(SI*4), SI
+	MOVQ    groups+24(FP), DI
+	IMUL3Q  $0x28, DI, R8
+	MOVQ    a+16(FP), R9
+	LEAQ    (R8)(R8*2), R10
+	VPXOR   Y0, Y0, Y0
+	VMOVUPS Y0, (AX)
+	VMOVUPS Y0, 128(AX)
+	VMOVUPS Y0, 32(AX)
+	VMOVUPS Y0, 160(AX)
+	VMOVUPS Y0, 64(AX)
+	VMOVUPS Y0, 192(AX)
+	VMOVUPS Y0, 96(AX)
+	VMOVUPS Y0, 224(AX)
+
+group:
+	PREFETCHT0   2048(BX)
+	PREFETCHT0   2112(BX)
+	PREFETCHT0   2176(BX)
+	PREFETCHT0   2240(BX)
+	PREFETCHT0   2304(BX)
+	VPXOR        Y0, Y0, Y0
+	VPXOR        Y1, Y1, Y1
+	VPXOR        Y2, Y2, Y2
+	VPXOR        Y3, Y3, Y3
+	VPXOR        Y4, Y4, Y4
+	VPXOR        Y5, Y5, Y5
+	VPXOR        Y6, Y6, Y6
+	VPXOR        Y7, Y7, Y7
+	VMOVUPS      32(BX), Y8
+	VPAND        integerConstants<>+0(SB), Y8, Y8
+	VMOVUPS      64(SI), Y9
+	VPAND        integerConstants<>+0(SB), Y9, Y9
+	VBROADCASTSS (R9), Y10
+	LONG $0x503dc2c4; BYTE $0xc2 // VPDPBUSD     Y10, Y8, Y0
+	LONG $0x5035c2c4; BYTE $0xca // VPDPBUSD     Y10, Y9, Y1
+	VBROADCASTSS (R9)(R8*1), Y10
+	LONG $0x503dc2c4; BYTE $0xd2 // VPDPBUSD     Y10, Y8, Y2
+	LONG $0x5035c2c4; BYTE $0xda // VPDPBUSD     Y10, Y9, Y3
+	VBROADCASTSS (R9)(R8*2), Y10
+	LONG $0x503dc2c4; BYTE $0xe2 // VPDPBUSD     Y10, Y8, Y4
+	LONG $0x5035c2c4; BYTE $0xea // VPDPBUSD     Y10, Y9, Y5
+	VBROADCASTSS (R9)(R10*1), Y10
+	LONG $0x503dc2c4; BYTE $0xf2 // VPDPBUSD     Y10, Y8, Y6
+	LONG $0x5035c2c4; BYTE $0xfa // VPDPBUSD     Y10, Y9, Y7
+	VMOVUPS      32(BX), Y8
+	VPSRLD       $0x04, Y8, Y8
+	VPAND        integerConstants<>+0(SB), Y8, Y8
+	VMOVUPS      64(SI), Y9
+	VPSRLD       $0x04, Y9, Y9
+	VPAND        integerConstants<>+0(SB), Y9, Y9
+	VBROADCASTSS 4(R9), Y10
+	LONG $0x503dc2c4; BYTE $0xc2 // VPDPBUSD     Y10, Y8, Y0
+	LONG $0x5035c2c4; BYTE $0xca // VPDPBUSD     Y10, Y9, Y1
+	VBROADCASTSS 4(R9)(R8*1), Y10
+	LONG $0x503dc2c4; BYTE $0xd2 // VPDPBUSD     Y10, Y8, Y2
+	LONG $0x5035c2c4; BYTE $0xda // VPDPBUSD     Y10, Y9, Y3
+	VBROADCASTSS 4(R9)(R8*2), Y10
+	LONG $0x503dc2c4; BYTE $0xe2 // VPDPBUSD     Y10, Y8, Y4
+	LONG $0x5035c2c4; BYTE $0xea // VPDPBUSD     Y10, Y9, Y5
+	VBROADCASTSS 4(R9)(R10*1), Y10
+	LONG $0x503dc2c4; BYTE $0xf2 // VPDPBUSD     Y10, Y8, Y6
+	LONG $0x5035c2c4; BYTE $0xfa // VPDPBUSD     Y10, Y9, Y7
+	VMOVUPS      96(BX), Y8
+	VPAND        integerConstants<>+0(SB), Y8, Y8
+	VMOVUPS      128(SI), Y9
+	VPAND        integerConstants<>+0(SB), Y9, Y9
+	VBROADCASTSS 8(R9), Y10
+	LONG $0x503dc2c4; BYTE $0xc2 // VPDPBUSD     Y10, Y8, Y0
+	LONG $0x5035c2c4; BYTE $0xca // VPDPBUSD     Y10, Y9, Y1
+	VBROADCASTSS 8(R9)(R8*1), Y10
+	LONG $0x503dc2c4; BYTE $0xd2 // VPDPBUSD     Y10, Y8, Y2
+	LONG $0x5035c2c4; BYTE $0xda // VPDPBUSD     Y10, Y9, Y3
+	VBROADCASTSS 8(R9)(R8*2), Y10
+	LONG $0x503dc2c4; BYTE $0xe2 // VPDPBUSD     Y10, Y8, Y4
+	LONG $0x5035c2c4; BYTE $0xea // VPDPBUSD     Y10, Y9, Y5
+	VBROADCASTSS 8(R9)(R10*1), Y10
+	LONG $0x503dc2c4; BYTE $0xf2 // VPDPBUSD     Y10, Y8, Y6
+	LONG $0x5035c2c4; BYTE $0xfa // VPDPBUSD     Y10, Y9, Y7
+	VMOVUPS      96(BX), Y8
+	VPSRLD       $0x04, Y8, Y8
+	VPAND        integerConstants<>+0(SB), Y8, Y8
+	VMOVUPS      128(SI), Y9
+	VPSRLD       $0x04, Y9, Y9
+	VPAND        integerConstants<>+0(SB), Y9, Y9
+	VBROADCASTSS 12(R9), Y10
+	LONG $0x503dc2c4; BYTE $0xc2 // VPDPBUSD     Y10, Y8, Y0
+	LONG $0x5035c2c4; BYTE $0xca // VPDPBUSD     Y10, Y9, Y1
+	VBROADCASTSS 12(R9)(R8*1), Y10
+	LONG $0x503dc2c4; BYTE $0xd2 // VPDPBUSD     Y10, Y8, Y2
+	LONG $0x5035c2c4; BYTE $0xda // VPDPBUSD     Y10, Y9, Y3
+	VBROADCASTSS 12(R9)(R8*2), Y10
+	LONG $0x503dc2c4; BYTE $0xe2 // VPDPBUSD     Y10, Y8, Y4
+	LONG $0x5035c2c4; BYTE $0xea // VPDPBUSD     Y10, Y9, Y5
+	VBROADCASTSS 12(R9)(R10*1), Y10
+	LONG $0x503dc2c4; BYTE $0xf2 // VPDPBUSD     Y10, Y8, Y6
+	LONG $0x5035c2c4; BYTE $0xfa // VPDPBUSD     Y10, Y9, Y7
+	VMOVUPS      160(BX), Y8
+	VPAND        integerConstants<>+0(SB), Y8, Y8
+	VMOVUPS      192(SI), Y9
+	VPAND        integerConstants<>+0(SB), Y9, Y9
+	VBROADCASTSS 16(R9), Y10
+	LONG $0x503dc2c4; BYTE $0xc2 // VPDPBUSD     Y10, Y8, Y0
+	LONG $0x5035c2c4; BYTE $0xca // VPDPBUSD     Y10, Y9, Y1
+	VBROADCASTSS 16(R9)(R8*1), Y10
+	LONG $0x503dc2c4; BYTE $0xd2 // VPDPBUSD     Y10, Y8, Y2
+	LONG $0x5035c2c4; BYTE $0xda // VPDPBUSD     Y10, Y9, Y3
+	VBROADCASTSS 16(R9)(R8*2), Y10
+	LONG $0x503dc2c4; BYTE $0xe2 // VPDPBUSD     Y10, Y8, Y4
+	LONG $0x5035c2c4; BYTE $0xea // VPDPBUSD     Y10, Y9, Y5
+	VBROADCASTSS 16(R9)(R10*1), Y10
+	LONG $0x503dc2c4; BYTE $0xf2 // VPDPBUSD     Y10, Y8, Y6
+	LONG $0x5035c2c4; BYTE $0xfa // VPDPBUSD     Y10, Y9, Y7
+	VMOVUPS      160(BX), Y8
+	VPSRLD       $0x04, Y8, Y8
+	VPAND        integerConstants<>+0(SB), Y8, Y8
+	VMOVUPS      192(SI), Y9
+	VPSRLD       $0x04, Y9, Y9
+	VPAND        integerConstants<>+0(SB), Y9, Y9
+	VBROADCASTSS 20(R9), Y10
+	LONG $0x503dc2c4; BYTE $0xc2 // VPDPBUSD     Y10, Y8, Y0
+	LONG $0x5035c2c4; BYTE $0xca // VPDPBUSD     Y10, Y9, Y1
+	VBROADCASTSS 20(R9)(R8*1), Y10
+	LONG $0x503dc2c4; BYTE $0xd2 // VPDPBUSD     Y10, Y8, Y2
+	LONG $0x5035c2c4; BYTE $0xda // VPDPBUSD     Y10, Y9, Y3
+	VBROADCASTSS 20(R9)(R8*2), Y10
+	LONG $0x503dc2c4; BYTE $0xe2 // VPDPBUSD     Y10, Y8, Y4
+	LONG $0x5035c2c4; BYTE $0xea // VPDPBUSD     Y10, Y9, Y5
+	VBROADCASTSS 20(R9)(R10*1), Y10
+	LONG $0x503dc2c4; BYTE $0xf2 // VPDPBUSD     Y10, Y8, Y6
+	LONG $0x5035c2c4; BYTE $0xfa // VPDPBUSD     Y10, Y9, Y7
+	VMOVUPS      224(BX), Y8
+	VPAND        integerConstants<>+0(SB), Y8, Y8
+	VMOVUPS      256(SI), Y9
+	VPAND        integerConstants<>+0(SB), Y9, Y9
+	VBROADCASTSS 24(R9), Y10
+	LONG $0x503dc2c4; BYTE $0xc2 // VPDPBUSD     Y10, Y8, Y0
+	LONG $0x5035c2c4; BYTE $0xca // VPDPBUSD     Y10, Y9, Y1
+	VBROADCASTSS 24(R9)(R8*1), Y10
+	LONG $0x503dc2c4; BYTE $0xd2 // VPDPBUSD     Y10, Y8, Y2
+	LONG $0x5035c2c4; BYTE $0xda // VPDPBUSD     Y10, Y9, Y3
+	VBROADCASTSS 24(R9)(R8*2), Y10
+	LONG $0x503dc2c4; BYTE $0xe2 // VPDPBUSD     Y10, Y8, Y4
+	LONG $0x5035c2c4; BYTE $0xea // VPDPBUSD     Y10, Y9, Y5
+	VBROADCASTSS 24(R9)(R10*1), Y10
+	LONG $0x503dc2c4; BYTE $0xf2 // VPDPBUSD     Y10, Y8, Y6
+	LONG $0x5035c2c4; BYTE $0xfa // VPDPBUSD     Y10, Y9, Y7
+	VMOVUPS      224(BX), Y8
+	VPSRLD       $0x04, Y8, Y8
+	VPAND        integerConstants<>+0(SB), Y8, Y8
+	VMOVUPS      256(SI), Y9
+	VPSRLD       $0x04, Y9, Y9
+	VPAND        integerConstants<>+0(SB), Y9, Y9
+	VBROADCASTSS 28(R9), Y10
+	LONG $0x503dc2c4; BYTE $0xc2 // VPDPBUSD     Y10, Y8, Y0
+	LONG $0x5035c2c4; BYTE $0xca // VPDPBUSD     Y10, Y9, Y1
+	VBROADCASTSS 28(R9)(R8*1), Y10
+	LONG $0x503dc2c4; BYTE $0xd2 // VPDPBUSD     Y10, Y8, Y2
+	LONG $0x5035c2c4; BYTE $0xda // VPDPBUSD     Y10, Y9, Y3
+	VBROADCASTSS 28(R9)(R8*2), Y10
+	LONG $0x503dc2c4; BYTE $0xe2 // VPDPBUSD     Y10, Y8, Y4
+	LONG $0x5035c2c4; BYTE $0xea // VPDPBUSD     Y10, Y9, Y5
+	VBROADCASTSS 28(R9)(R10*1), Y10
+	LONG $0x503dc2c4; BYTE $0xf2 // VPDPBUSD     Y10, Y8, Y6
+	LONG $0x5035c2c4; BYTE $0xfa // VPDPBUSD     Y10, Y9, Y7
+	VBROADCASTSS 36(R9), Y8
+	VPSLLD       $0x03, Y8, Y8
+	VPSUBD       Y8, Y0, Y0
+	VCVTDQ2PS    Y0, Y0
+	VPSUBD       Y8, Y1, Y1
+	VCVTDQ2PS    Y1, Y1
+	VBROADCASTSS 36(R9)(R8*1), Y8
+	VPSLLD       $0x03, Y8, Y8
+	VPSUBD       Y8, Y2, Y2
+	VCVTDQ2PS    Y2, Y2
+	VPSUBD       Y8, Y3, Y3
+	VCVTDQ2PS    Y3, Y3
+	VBROADCASTSS 36(R9)(R8*2), Y8
+	VPSLLD       $0x03, Y8, Y8
+	VPSUBD       Y8, Y4, Y4
+	VCVTDQ2PS    Y4, Y4
+	VPSUBD       Y8, Y5, Y5
+	VCVTDQ2PS    Y5, Y5
+	VBROADCASTSS 36(R9)(R10*1), Y8
+	VPSLLD       $0x03, Y8, Y8
+	VPSUBD       Y8, Y6, Y6
+	VCVTDQ2PS    Y6, Y6
+	VPSUBD       Y8, Y7, Y7
+	VCVTDQ2PS    Y7, Y7
+	VPMOVZXWD    (BX), Y8
+	VPSLLD       $0x10, Y8, Y8
+	VPMOVZXWD    16(SI), Y9
+	VPSLLD       $0x10, Y9, Y9
+	VBROADCASTSS 32(R9), Y10
+	VMULPS       Y10, Y8, Y11
+	VFMADD213PS  (AX), Y11, Y0
+	VMOVUPS      Y0, (AX)
+	VMULPS       Y10, Y9, Y0
+	VFMADD213PS  128(AX), Y0, Y1
+	VMOVUPS      Y1, 128(AX)
+	VBROADCASTSS 32(R9)(R8*1), Y0
+	VMULPS       Y0, Y8, Y1
+	VFMADD213PS  32(AX), Y1, Y2
+	VMOVUPS      Y2, 32(AX)
+	VMULPS       Y0, Y9, Y0
+	VFMADD213PS  160(AX), Y0, Y3
+	VMOVUPS      Y3, 160(AX)
+	VBROADCASTSS 32(R9)(R8*2), Y0
+	VMULPS       Y0, Y8, Y1
+	VFMADD213PS  64(AX), Y1, Y4
+	VMOVUPS      Y4, 64(AX)
+	VMULPS       Y0, Y9, Y0
+	VFMADD213PS  192(AX), Y0, Y5
+	VMOVUPS      Y5, 192(AX)
+	VBROADCASTSS 32(R9)(R10*1), Y0
+	VMULPS       Y0, Y8, Y1
+	VFMADD213PS  96(AX), Y1, Y6
+	VMOVUPS      Y6, 96(AX)
+	VMULPS       Y0, Y9, Y0
+	VFMADD213PS  224(AX), Y0, Y7
+	VMOVUPS      Y7, 224(AX)
+	ADDQ         $0x28, R9
+	ADDQ         $0x00000120, BX
+	ADDQ         $0x00000120, SI
+	DECQ         DI
+	JNZ          group
+	VMOVUPS      (AX), Y0
+	VMOVUPS      32(AX), Y1
+	VMOVUPS      64(AX), Y2
+	VMOVUPS      96(AX), Y3
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(CX), DI
+	LEAQ         (BX)(DI*4), BX
+	VMOVUPS      Y0, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y1, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y2, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y3, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      128(AX), Y0
+	VMOVUPS      160(AX), Y1
+	VMOVUPS      192(AX), Y2
+	VMOVUPS      224(AX), Y3
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(CX), DI
+	LEAQ         (BX)(DI*4), BX
+	VMOVUPS      Y0, 32(BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y1, 32(BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y2, 32(BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y3, 32(BX)
+	ADDQ         SI, BX
+	ADDQ         $0x10, CX
+	SUBQ         $0x01, DX
+	JG           tile
+	VZEROUPPER
+	RET
+
+// func dotInt8AVXVNNIx5(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
+// Requires: AVX, AVX2, AVX512VL, AVX512VNNI, FMA3, MMX+
+TEXT ·dotInt8AVXVNNIx5(SB), $352-56
+	LEAQ 31(SP), AX
+	ANDQ $-32, AX
+	MOVQ panels+40(FP), CX
+	MOVQ n+48(FP), DX
+
+tile:
+	MOVQ    (CX), BX
+	MOVQ    b+32(FP), SI
+	LEAQ    (SI)(BX*4), BX
+	MOVQ    (CX), SI
+	MOVQ    b+32(FP), DI
+	LEAQ    (DI)(SI*4), SI
+	MOVQ    groups+24(FP), DI
+	IMUL3Q  $0x28, DI, R8
+	MOVQ    a+16(FP), R9
+	LEAQ    (R8)(R8*2), R10
+	LEAQ    (R9)(R8*4), R11
+	VPXOR   Y0, Y0, Y0
+	VMOVUPS Y0, (AX)
+	VMOVUPS Y0, 160(AX)
+	VMOVUPS Y0, 32(AX)
+	VMOVUPS Y0, 192(AX)
+	VMOVUPS Y0, 64(AX)
+	VMOVUPS Y0, 224(AX)
+	VMOVUPS Y0, 96(AX)
+	VMOVUPS Y0, 256(AX)
+	VMOVUPS Y0, 128(AX)
+	VMOVUPS Y0, 288(AX)
+
+group:
+	PREFETCHT0   2048(BX)
+	PREFETCHT0   2112(BX)
+	PREFETCHT0   2176(BX)
+	PREFETCHT0   2240(BX)
+	PREFETCHT0   2304(BX)
+	PREFETCHT0   2368(BX)
+	PREFETCHT0   2432(BX)
+	PREFETCHT0   2496(BX)
+	PREFETCHT0   2560(BX)
+	VPXOR        Y0, Y0, Y0
+	VPXOR        Y1, Y1, Y1
+	VPXOR        Y2, Y2, Y2
+	VPXOR        Y3, Y3, Y3
+	VPXOR        Y4, Y4, Y4
+	VPXOR        Y5, Y5, Y5
+	VPXOR        Y6, Y6, Y6
+	VPXOR        Y7, Y7, Y7
+	VPXOR        Y8, Y8, Y8
+	VPXOR        Y9, Y9, Y9
+	VMOVUPS      32(BX), Y10
+	VMOVUPS      64(SI), Y11
+	VBROADCASTSS (R9), Y12
+	LONG $0x502dc2c4; BYTE $0xc4 // VPDPBUSD     Y12, Y10, Y0
+	LONG $0x5025c2c4; BYTE $0xcc // VPDPBUSD     Y12, Y11, Y1
+	VBROADCASTSS (R9)(R8*1), Y12
+	LONG $0x502dc2c4; BYTE $0xd4 // VPDPBUSD     Y12, Y10, Y2
+	LONG $0x5025c2c4; BYTE $0xdc // VPDPBUSD     Y12, Y11, Y3
+	VBROADCASTSS (R9)(R8*2), Y12
+	LONG $0x502dc2c4; BYTE $0xe4 // VPDPBUSD     Y12, Y10, Y4
+	LONG $0x5025c2c4; BYTE $0xec // VPDPBUSD     Y12, Y11, Y5
+	VBROADCASTSS (R9)(R10*1), Y12
+	LONG $0x502dc2c4; BYTE $0xf4 // VPDPBUSD     Y12, Y10, Y6
+	LONG $0x5025c2c4; BYTE $0xfc // VPDPBUSD     Y12, Y11, Y7
+	VBROADCASTSS (R11), Y12
+	LONG $0x502d42c4; BYTE $0xc4 // VPDPBUSD     Y12, Y10, Y8
+	LONG $0x502542c4; BYTE $0xcc // VPDPBUSD     Y12, Y11, Y9
+	VMOVUPS      96(BX), Y10
+	VMOVUPS      128(SI), Y11
+	VBROADCASTSS 4(R9), Y12
+	LONG $0x502dc2c4; BYTE $0xc4 // VPDPBUSD     Y12, Y10, Y0
+	LONG $0x5025c2c4; BYTE $0xcc // VPDPBUSD     Y12, Y11, Y1
+	VBROADCASTSS 4(R9)(R8*1), Y12
+	LONG $0x502dc2c4; BYTE $0xd4 // VPDPBUSD     Y12, Y10, Y2
+	LONG $0x5025c2c4; BYTE $0xdc // VPDPBUSD     Y12, Y11, Y3
+	VBROADCASTSS 4(R9)(R8*2), Y12
+	LONG $0x502dc2c4; BYTE $0xe4 // VPDPBUSD     Y12, Y10, Y4
+	LONG $0x5025c2c4; BYTE $0xec // VPDPBUSD     Y12, Y11, Y5
+	VBROADCASTSS 4(R9)(R10*1), Y12
+	LONG $0x502dc2c4; BYTE $0xf4 // VPDPBUSD     Y12, Y10, Y6
+	LONG $0x5025c2c4; BYTE $0xfc // VPDPBUSD     Y12, Y11, Y7
+	VBROADCASTSS 4(R11), Y12
+	LONG $0x502d42c4; BYTE $0xc4 // VPDPBUSD     Y12, Y10, Y8
+	LONG $0x502542c4; BYTE $0xcc // VPDPBUSD     Y12, Y11, Y9
+	VMOVUPS      160(BX), Y10
+	VMOVUPS      192(SI), Y11
+	VBROADCASTSS 8(R9), Y12
+	LONG $0x502dc2c4; BYTE $0xc4 // VPDPBUSD     Y12, Y10, Y0
+	LONG $0x5025c2c4; BYTE $0xcc // VPDPBUSD     Y12, Y11, Y1
+	VBROADCASTSS 8(R9)(R8*1), Y12
+	LONG $0x502dc2c4; BYTE $0xd4 // VPDPBUSD     Y12, Y10, Y2
+	LONG $0x5025c2c4; BYTE $0xdc // VPDPBUSD     Y12, Y11, Y3
+	VBROADCASTSS 8(R9)(R8*2), Y12
+	LONG $0x502dc2c4; BYTE $0xe4 // VPDPBUSD     Y12, Y10, Y4
+	LONG $0x5025c2c4; BYTE $0xec // VPDPBUSD     Y12, Y11, Y5
+	VBROADCASTSS 8(R9)(R10*1), Y12
+	LONG $0x502dc2c4; BYTE $0xf4 // VPDPBUSD     Y12, Y10, Y6
+	LONG $0x5025c2c4; BYTE $0xfc // VPDPBUSD     Y12, Y11, Y7
+	VBROADCASTSS 8(R11), Y12
+	LONG $0x502d42c4; BYTE $0xc4 // VPDPBUSD     Y12, Y10, Y8
+	LONG $0x502542c4; BYTE $0xcc // VPDPBUSD     Y12, Y11, Y9
+	VMOVUPS      224(BX), Y10
+	VMOVUPS      256(SI), Y11
+	VBROADCASTSS 12(R9), Y12
+	LONG $0x502dc2c4; BYTE $0xc4 // VPDPBUSD     Y12, Y10, Y0
+	LONG $0x5025c2c4; BYTE $0xcc // VPDPBUSD     Y12, Y11, Y1
+	VBROADCASTSS 12(R9)(R8*1), Y12
+	LONG $0x502dc2c4; BYTE $0xd4 // VPDPBUSD     Y12, Y10, Y2
+	LONG $0x5025c2c4; BYTE $0xdc // VPDPBUSD     Y12, Y11, Y3
+	VBROADCASTSS 12(R9)(R8*2), Y12
+	LONG $0x502dc2c4; BYTE $0xe4 // VPDPBUSD     Y12, Y10, Y4
+	LONG $0x5025c2c4; BYTE $0xec // VPDPBUSD     Y12, Y11, Y5
+	VBROADCASTSS 12(R9)(R10*1), Y12
+	LONG $0x502dc2c4; BYTE $0xf4 // VPDPBUSD     Y12, Y10, Y6
+	LONG $0x5025c2c4; BYTE $0xfc // VPDPBUSD     Y12, Y11, Y7
+	VBROADCASTSS 12(R11), Y12
+	LONG $0x502d42c4; BYTE $0xc4 // VPDPBUSD     Y12, Y10, Y8
+	LONG $0x502542c4; BYTE $0xcc // VPDPBUSD     Y12, Y11, Y9
+	VMOVUPS      288(BX), Y10
+	VMOVUPS      320(SI), Y11
+	VBROADCASTSS 16(R9), Y12
+	LONG $0x502dc2c4; BYTE $0xc4 // VPDPBUSD     Y12, Y10, Y0
+	LONG $0x5025c2c4; BYTE $0xcc // VPDPBUSD     Y12, Y11, Y1
+	VBROADCASTSS 16(R9)(R8*1), Y12
+	LONG $0x502dc2c4; BYTE $0xd4 // VPDPBUSD     Y12, Y10, Y2
+	LONG $0x5025c2c4; BYTE $0xdc // VPDPBUSD     Y12, Y11, Y3
+	VBROADCASTSS 16(R9)(R8*2), Y12
+	LONG $0x502dc2c4; BYTE $0xe4 // VPDPBUSD     Y12, Y10, Y4
+	LONG $0x5025c2c4; BYTE $0xec // VPDPBUSD     Y12, Y11, Y5
+	VBROADCASTSS 16(R9)(R10*1), Y12
+	LONG $0x502dc2c4; BYTE $0xf4 // VPDPBUSD     Y12, Y10, Y6
+	LONG $0x5025c2c4; BYTE $0xfc // VPDPBUSD     Y12, Y11, Y7
+	VBROADCASTSS 16(R11), Y12
+	LONG $0x502d42c4; BYTE $0xc4 // VPDPBUSD     Y12, Y10, Y8
+	LONG $0x502542c4; BYTE $0xcc // VPDPBUSD     Y12, Y11, Y9
+	VMOVUPS      352(BX), Y10
+	VMOVUPS      384(SI), Y11
+	VBROADCASTSS 20(R9), Y12
+	LONG $0x502dc2c4; BYTE $0xc4 // VPDPBUSD     Y12, Y10, Y0
+	LONG $0x5025c2c4; BYTE $0xcc // VPDPBUSD     Y12, Y11, Y1
+	VBROADCASTSS 20(R9)(R8*1), Y12
+	LONG $0x502dc2c4; BYTE $0xd4 // VPDPBUSD     Y12, Y10, Y2
+	LONG $0x5025c2c4; BYTE $0xdc // VPDPBUSD     Y12, Y11, Y3
+	VBROADCASTSS 20(R9)(R8*2), Y12
+	LONG $0x502dc2c4; BYTE $0xe4 // VPDPBUSD     Y12, Y10, Y4
+	LONG $0x5025c2c4; BYTE $0xec // VPDPBUSD     Y12, Y11, Y5
+	VBROADCASTSS 20(R9)(R10*1), Y12
+	LONG $0x502dc2c4; BYTE $0xf4 // VPDPBUSD     Y12, Y10, Y6
+	LONG $0x5025c2c4; BYTE $0xfc // VPDPBUSD     Y12, Y11, Y7
+	VBROADCASTSS 20(R11), Y12
+	LONG $0x502d42c4; BYTE $0xc4 // VPDPBUSD     Y12, Y10, Y8
+	LONG $0x502542c4; BYTE $0xcc // VPDPBUSD     Y12, Y11, Y9
+	VMOVUPS      416(BX), Y10
+	VMOVUPS      448(SI), Y11
+	VBROADCASTSS 24(R9), Y12
+	LONG $0x502dc2c4; BYTE $0xc4 // VPDPBUSD     Y12, Y10, Y0
+	LONG $0x5025c2c4; BYTE $0xcc // VPDPBUSD     Y12, Y11, Y1
+	VBROADCASTSS 24(R9)(R8*1), Y12
+	LONG $0x502dc2c4; BYTE $0xd4 // VPDPBUSD     Y12, Y10, Y2
+	LONG $0x5025c2c4; BYTE $0xdc // VPDPBUSD     Y12, Y11, Y3
+	VBROADCASTSS 24(R9)(R8*2), Y12
+	LONG $0x502dc2c4; BYTE $0xe4 // VPDPBUSD     Y12, Y10, Y4
+	LONG $0x5025c2c4; BYTE $0xec // VPDPBUSD     Y12, Y11, Y5
+	VBROADCASTSS 24(R9)(R10*1), Y12
+	LONG $0x502dc2c4; BYTE $0xf4 // VPDPBUSD     Y12, Y10, Y6
+	LONG $0x5025c2c4; BYTE $0xfc // VPDPBUSD     Y12, Y11, Y7
+	VBROADCASTSS 24(R11), Y12
+	LONG $0x502d42c4; BYTE $0xc4 // VPDPBUSD     Y12, Y10, Y8
+	LONG $0x502542c4; BYTE $0xcc // VPDPBUSD     Y12, Y11, Y9
+	VMOVUPS      480(BX), Y10
+	VMOVUPS      512(SI), Y11
+	VBROADCASTSS 28(R9), Y12
+	LONG $0x502dc2c4; BYTE $0xc4 // VPDPBUSD     Y12, Y10, Y0
+	LONG $0x5025c2c4; BYTE $0xcc // VPDPBUSD     Y12, Y11, Y1
+	VBROADCASTSS 28(R9)(R8*1), Y12
+	LONG $0x502dc2c4; BYTE $0xd4 // VPDPBUSD     Y12, Y10, Y2
+	LONG $0x5025c2c4; BYTE $0xdc // VPDPBUSD     Y12, Y11, Y3
+	VBROADCASTSS 28(R9)(R8*2), Y12
+	LONG $0x502dc2c4; BYTE $0xe4 // VPDPBUSD     Y12, Y10, Y4
+	LONG $0x5025c2c4; BYTE $0xec // VPDPBUSD     Y12, Y11, Y5
+	VBROADCASTSS 28(R9)(R10*1), Y12
+	LONG $0x502dc2c4; BYTE $0xf4 // VPDPBUSD     Y12, Y10, Y6
+	LONG $0x5025c2c4; BYTE $0xfc // VPDPBUSD     Y12, Y11, Y7
+	VBROADCASTSS 28(R11), Y12
+	LONG $0x502d42c4; BYTE $0xc4 // VPDPBUSD     Y12, Y10, Y8
+	LONG $0x502542c4; BYTE $0xcc // VPDPBUSD     Y12, Y11, Y9
+	VBROADCASTSS 36(R9), Y10
+	VPSLLD       $0x07, Y10, Y10
+	VPSUBD       Y10, Y0, Y0
+	VCVTDQ2PS    Y0, Y0
+	VPSUBD       Y10, Y1, Y1
+	VCVTDQ2PS    Y1, Y1
+	VBROADCASTSS 36(R9)(R8*1), Y10
+	VPSLLD       $0x07, Y10, Y10
+	VPSUBD       Y10, Y2, Y2
+	VCVTDQ2PS    Y2, Y2
+	VPSUBD       Y10, Y3, Y3
+	VCVTDQ2PS    Y3, Y3
+	VBROADCASTSS 36(R9)(R8*2), Y10
+	VPSLLD       $0x07, Y10, Y10
+	VPSUBD       Y10, Y4, Y4
+	VCVTDQ2PS    Y4, Y4
+	VPSUBD       Y10, Y5, Y5
+	VCVTDQ2PS    Y5, Y5
+	VBROADCASTSS 36(R9)(R10*1), Y10
+	VPSLLD       $0x07, Y10, Y10
+	VPSUBD       Y10, Y6, Y6
+	VCVTDQ2PS    Y6, Y6
+	VPSUBD       Y10, Y7, Y7
+	VCVTDQ2PS    Y7, Y7
+	VBROADCASTSS 36(R11), Y10
+	VPSLLD       $0x07, Y10, Y10
+	VPSUBD       Y10, Y8, Y8
+	VCVTDQ2PS    Y8, Y8
+	VPSUBD       Y10, Y9, Y9
+	VCVTDQ2PS    Y9, Y9
+	VPMOVZXWD    (BX), Y10
+	VPSLLD       $0x10, Y10, Y10
+	VPMOVZXWD    16(SI), Y11
+	VPSLLD       $0x10, Y11, Y11
+	VBROADCASTSS 32(R9), Y12
+	VMULPS       Y12, Y10, Y13
+	VFMADD213PS  (AX), Y13, Y0
+	VMOVUPS      Y0, (AX)
+	VMULPS       Y12, Y11, Y0
+	VFMADD213PS  160(AX), Y0, Y1
+	VMOVUPS      Y1, 160(AX)
+	VBROADCASTSS 32(R9)(R8*1), Y0
+	VMULPS       Y0, Y10, Y1
+	VFMADD213PS  32(AX), Y1, Y2
+	VMOVUPS      Y2, 32(AX)
+	VMULPS       Y0, Y11, Y0
+	VFMADD213PS  192(AX), Y0, Y3
+	VMOVUPS      Y3, 192(AX)
+	VBROADCASTSS 32(R9)(R8*2), Y0
+	VMULPS       Y0, Y10, Y1
+	VFMADD213PS  64(AX), Y1, Y4
+	VMOVUPS      Y4, 64(AX)
+	VMULPS       Y0, Y11, Y0
+	VFMADD213PS  224(AX), Y0, Y5
+	VMOVUPS      Y5, 224(AX)
+	VBROADCASTSS 32(R9)(R10*1), Y0
+	VMULPS       Y0, Y10, Y1
+	VFMADD213PS  96(AX), Y1, Y6
+	VMOVUPS      Y6, 96(AX)
+	VMULPS       Y0, Y11, Y0
+	VFMADD213PS  256(AX), Y0, Y7
+	VMOVUPS      Y7, 256(AX)
+	VBROADCASTSS 32(R11), Y0
+	VMULPS       Y0, Y10, Y1
+	VFMADD213PS  128(AX), Y1, Y8
+	VMOVUPS      Y8, 128(AX)
+	VMULPS       Y0, Y11, Y0
+	VFMADD213PS  288(AX), Y0, Y9
+	VMOVUPS      Y9, 288(AX)
+	ADDQ         $0x28, R9
+	ADDQ         $0x28, R11
+	ADDQ         $0x00000220, BX
+	ADDQ         $0x00000220, SI
+	DECQ         DI
+	JNZ          group
+	VMOVUPS      (AX), Y0
+	VMOVUPS      32(AX), Y1
+	VMOVUPS      64(AX), Y2
+	VMOVUPS      96(AX), Y3
+	VMOVUPS      128(AX), Y4
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(CX), DI
+	LEAQ         (BX)(DI*4), BX
+	VMOVUPS      Y0, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y1, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y2, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y3, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y4, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      160(AX), Y0
+	VMOVUPS      192(AX), Y1
+	VMOVUPS      224(AX), Y2
+	VMOVUPS      256(AX), Y3
+	VMOVUPS      288(AX), Y4
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(CX), DI
+	LEAQ         (BX)(DI*4), BX
+	VMOVUPS      Y0, 32(BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y1, 32(BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y2, 32(BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y3, 32(BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y4, 32(BX)
+	ADDQ         SI, BX
+	ADDQ         $0x10, CX
+	SUBQ         $0x01, DX
+	JG           tile
+	VZEROUPPER
+	RET
+
+// func dotInt4AVXVNNIx5(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
+// Requires: AVX, AVX2, AVX512VL, AVX512VNNI, FMA3, MMX+
+TEXT ·dotInt4AVXVNNIx5(SB), $352-56
+	LEAQ 31(SP), AX
+	ANDQ $-32, AX
+	MOVQ panels+40(FP), CX
+	MOVQ n+48(FP), DX
+
+tile:
+	MOVQ    (CX), BX
+	MOVQ    b+32(FP), SI
+	LEAQ    (SI)(BX*4), BX
+	MOVQ    (CX), SI
+	MOVQ    b+32(FP), DI
+	LEAQ    (DI)(SI*4), SI
+	MOVQ    groups+24(FP), DI
+	IMUL3Q  $0x28, DI, R8
+	MOVQ    a+16(FP), R9
+	LEAQ    (R8)(R8*2), R10
+	LEAQ    (R9)(R8*4), R11
+	VPXOR   Y0, Y0, Y0
+	VMOVUPS Y0, (AX)
+	VMOVUPS Y0, 160(AX)
+	VMOVUPS Y0, 32(AX)
+	VMOVUPS Y0, 192(AX)
+	VMOVUPS Y0, 64(AX)
+	VMOVUPS Y0, 224(AX)
+	VMOVUPS Y0, 96(AX)
+	VMOVUPS Y0, 256(AX)
+	VMOVUPS Y0, 128(AX)
+	VMOVUPS Y0, 288(AX)
+
+group:
+	PREFETCHT0   2048(BX)
+	PREFETCHT0   2112(BX)
+	PREFETCHT0   2176(BX)
+	PREFETCHT0   2240(BX)
+	PREFETCHT0   2304(BX)
+	VPXOR        Y0, Y0, Y0
+	VPXOR        Y1, Y1, Y1
+	VPXOR        Y2, Y2, Y2
+	VPXOR        Y3, Y3, Y3
+	VPXOR        Y4, Y4, Y4
+	VPXOR        Y5, Y5, Y5
+	VPXOR        Y6, Y6, Y6
+	VPXOR        Y7, Y7, Y7
+	VPXOR        Y8, Y8, Y8
+	VPXOR        Y9, Y9, Y9
+	VMOVUPS      32(BX), Y10
+	VPAND        integerConstants<>+0(SB), Y10, Y10
+	VMOVUPS      64(SI), Y11
+	VPAND        integerConstants<>+0(SB), Y11, Y11
+	VBROADCASTSS (R9), Y12
+	LONG $0x502dc2c4; BYTE $0xc4 // VPDPBUSD     Y12, Y10, Y0
+	LONG $0x5025c2c4; BYTE $0xcc // VPDPBUSD     Y12, Y11, Y1
+	VBROADCASTSS (R9)(R8*1), Y12
+	LONG $0x502dc2c4; BYTE $0xd4 // VPDPBUSD     Y12, Y10, Y2
+	LONG $0x5025c2c4; BYTE $0xdc // VPDPBUSD     Y12, Y11, Y3
+	VBROADCASTSS (R9)(R8*2), Y12
+	LONG $0x502dc2c4; BYTE $0xe4 // VPDPBUSD     Y12, Y10, Y4
+	LONG $0x5025c2c4; BYTE $0xec // VPDPBUSD     Y12, Y11, Y5
+	VBROADCASTSS (R9)(R10*1), Y12
+	LONG $0x502dc2c4; BYTE $0xf4 // VPDPBUSD     Y12, Y10, Y6
+	LONG $0x5025c2c4; BYTE $0xfc // VPDPBUSD     Y12, Y11, Y7
+	VBROADCASTSS (R11), Y12
+	LONG $0x502d42c4; BYTE $0xc4 // VPDPBUSD     Y12, Y10, Y8
+	LONG $0x502542c4; BYTE $0xcc // VPDPBUSD     Y12, Y11, Y9
+	VMOVUPS      32(BX), Y10
+	VPSRLD       $0x04, Y10, Y10
+	VPAND        integerConstants<>+0(SB), Y10, Y10
+	VMOVUPS      64(SI), Y11
+	VPSRLD       $0x04, Y11, Y11
+	VPAND        integerConstants<>+0(SB), Y11, Y11
+	VBROADCASTSS 4(R9), Y12
+	LONG $0x502dc2c4; BYTE $0xc4 // VPDPBUSD     Y12, Y10, Y0
+	LONG $0x5025c2c4; BYTE $0xcc // VPDPBUSD     Y12, Y11, Y1
+	VBROADCASTSS 4(R9)(R8*1), Y12
+	LONG $0x502dc2c4; BYTE $0xd4 // VPDPBUSD     Y12, Y10, Y2
+	LONG $0x5025c2c4; BYTE $0xdc // VPDPBUSD     Y12, Y11, Y3
+	VBROADCASTSS 4(R9)(R8*2), Y12
+	LONG $0x502dc2c4; BYTE $0xe4 // VPDPBUSD     Y12, Y10, Y4
+	LONG $0x5025c2c4; BYTE $0xec // VPDPBUSD     Y12, Y11, Y5
+	VBROADCASTSS 4(R9)(R10*1), Y12
+	LONG $0x502dc2c4; BYTE $0xf4 // VPDPBUSD     Y12, Y10, Y6
+	LONG $0x5025c2c4; BYTE $0xfc // VPDPBUSD     Y12, Y11, Y7
+	VBROADCASTSS 4(R11), Y12
+	LONG $0x502d42c4; BYTE $0xc4 // VPDPBUSD     Y12, Y10, Y8
+	LONG $0x502542c4; BYTE $0xcc // VPDPBUSD     Y12, Y11, Y9
+	VMOVUPS      96(BX), Y10
+	VPAND        integerConstants<>+0(SB), Y10, Y10
+	VMOVUPS      128(SI), Y11
+	VPAND        integerConstants<>+0(SB), Y11, Y11
+	VBROADCASTSS 8(R9), Y12
+	LONG $0x502dc2c4; BYTE $0xc4 // VPDPBUSD     Y12, Y10, Y0
+	LONG $0x5025c2c4; BYTE $0xcc // VPDPBUSD     Y12, Y11, Y1
+	VBROADCASTSS 8(R9)(R8*1), Y12
+	LONG $0x502dc2c4; BYTE $0xd4 // VPDPBUSD     Y12, Y10, Y2
+	LONG $0x5025c2c4; BYTE $0xdc // VPDPBUSD     Y12, Y11, Y3
+	VBROADCASTSS 8(R9)(R8*2), Y12
+	LONG $0x502dc2c4; BYTE $0xe4 // VPDPBUSD     Y12, Y10, Y4
+	LONG $0x5025c2c4; BYTE $0xec // VPDPBUSD     Y12, Y11, Y5
+	VBROADCASTSS 8(R9)(R10*1), Y12
+	LONG $0x502dc2c4; BYTE $0xf4 // VPDPBUSD     Y12, Y10, Y6
+	LONG $0x5025c2c4; BYTE $0xfc // VPDPBUSD     Y12, Y11, Y7
+	VBROADCASTSS 8(R11), Y12
+	LONG $0x502d42c4; BYTE $0xc4 // VPDPBUSD     Y12, Y10, Y8
+	LONG $0x502542c4; BYTE $0xcc // VPDPBUSD     Y12, Y11, Y9
+	VMOVUPS      96(BX), Y10
+	VPSRLD       $0x04, Y10, Y10
+	VPAND        integerConstants<>+0(SB), Y10, Y10
+	VMOVUPS      128(SI), Y11
+	VPSRLD       $0x04, Y11, Y11
+	VPAND        integerConstants<>+0(SB), Y11, Y11
+	VBROADCASTSS 12(R9), Y12
+	LONG $0x502dc2c4; BYTE $0xc4 // VPDPBUSD     Y12, Y10, Y0
+	LONG $0x5025c2c4; BYTE $0xcc // VPDPBUSD     Y12, Y11, Y1
+	VBROADCASTSS 12(R9)(R8*1), Y12
+	LONG $0x502dc2c4; BYTE $0xd4 // VPDPBUSD     Y12, Y10, Y2
+	LONG $0x5025c2c4; BYTE $0xdc // VPDPBUSD     Y12, Y11, Y3
+	VBROADCASTSS 12(R9)(R8*2), Y12
+	LONG $0x502dc2c4; BYTE $0xe4 // VPDPBUSD     Y12, Y10, Y4
+	LONG $0x5025c2c4; BYTE $0xec // VPDPBUSD     Y12, Y11, Y5
+	VBROADCASTSS 12(R9)(R10*1), Y12
+	LONG $0x502dc2c4; BYTE $0xf4 // VPDPBUSD     Y12, Y10, Y6
+	LONG $0x5025c2c4; BYTE $0xfc // VPDPBUSD     Y12, Y11, Y7
+	VBROADCASTSS 12(R11), Y12
+	LONG $0x502d42c4; BYTE $0xc4 // VPDPBUSD     Y12, Y10, Y8
+	LONG $0x502542c4; BYTE $0xcc // VPDPBUSD     Y12, Y11, Y9
+	VMOVUPS      160(BX), Y10
+	VPAND        integerConstants<>+0(SB), Y10, Y10
+	VMOVUPS      192(SI), Y11
+	VPAND        integerConstants<>+0(SB), Y11, Y11
+	VBROADCASTSS 16(R9), Y12
+	LONG $0x502dc2c4; BYTE $0xc4 // VPDPBUSD     Y12, Y10, Y0
+	LONG $0x5025c2c4; BYTE $0xcc // VPDPBUSD     Y12, Y11, Y1
+	VBROADCASTSS 16(R9)(R8*1), Y12
+	LONG $0x502dc2c4; BYTE $0xd4 // VPDPBUSD     Y12, Y10, Y2
+	LONG $0x5025c2c4; BYTE $0xdc // VPDPBUSD     Y12, Y11, Y3
+	VBROADCASTSS 16(R9)(R8*2), Y12
+	LONG $0x502dc2c4; BYTE $0xe4 // VPDPBUSD     Y12, Y10, Y4
+	LONG $0x5025c2c4; BYTE $0xec // VPDPBUSD     Y12, Y11, Y5
+	VBROADCASTSS 16(R9)(R10*1), Y12
+	LONG $0x502dc2c4; BYTE $0xf4 // VPDPBUSD     Y12, Y10, Y6
+	LONG $0x5025c2c4; BYTE $0xfc // VPDPBUSD     Y12, Y11, Y7
+	VBROADCASTSS 16(R11), Y12
+	LONG $0x502d42c4; BYTE $0xc4 // VPDPBUSD     Y12, Y10, Y8
+	LONG $0x502542c4; BYTE $0xcc // VPDPBUSD     Y12, Y11, Y9
+	VMOVUPS      160(BX), Y10
+	VPSRLD       $0x04, Y10, Y10
+	VPAND        integerConstants<>+0(SB), Y10, Y10
+	VMOVUPS      192(SI), Y11
+	VPSRLD       $0x04, Y11, Y11
+	VPAND        integerConstants<>+0(SB), Y11, Y11
+	VBROADCASTSS 20(R9), Y12
+	LONG $0x502dc2c4; BYTE $0xc4 // VPDPBUSD     Y12, Y10, Y0
+	LONG $0x5025c2c4; BYTE $0xcc // VPDPBUSD     Y12, Y11, Y1
+	VBROADCASTSS 20(R9)(R8*1), Y12
+	LONG $0x502dc2c4; BYTE $0xd4 // VPDPBUSD     Y12, Y10, Y2
+	LONG $0x5025c2c4; BYTE $0xdc // VPDPBUSD     Y12, Y11, Y3
+	VBROADCASTSS 20(R9)(R8*2), Y12
+	LONG $0x502dc2c4; BYTE $0xe4 // VPDPBUSD     Y12, Y10, Y4
+	LONG $0x5025c2c4; BYTE $0xec // VPDPBUSD     Y12, Y11, Y5
+	VBROADCASTSS 20(R9)(R10*1), Y12
+	LONG $0x502dc2c4; BYTE $0xf4 // VPDPBUSD     Y12, Y10, Y6
+	LONG $0x5025c2c4; BYTE $0xfc // VPDPBUSD     Y12, Y11, Y7
+	VBROADCASTSS 20(R11), Y12
+	LONG $0x502d42c4; BYTE $0xc4 // VPDPBUSD     Y12, Y10, Y8
+	LONG $0x502542c4; BYTE $0xcc // VPDPBUSD     Y12, Y11, Y9
+	VMOVUPS      224(BX), Y10
+	VPAND        integerConstants<>+0(SB), Y10, Y10
+	VMOVUPS      256(SI), Y11
+	VPAND        integerConstants<>+0(SB), Y11, Y11
+	VBROADCASTSS 24(R9), Y12
+	LONG $0x502dc2c4; BYTE $0xc4 // VPDPBUSD     Y12, Y10, Y0
+	LONG $0x5025c2c4; BYTE $0xcc // VPDPBUSD     Y12, Y11, Y1
+	VBROADCASTSS 24(R9)(R8*1), Y12
+	LONG $0x502dc2c4; BYTE $0xd4 // VPDPBUSD     Y12, Y10, Y2
+	LONG $0x5025c2c4; BYTE $0xdc // VPDPBUSD     Y12, Y11, Y3
+	VBROADCASTSS 24(R9)(R8*2), Y12
+	LONG $0x502dc2c4; BYTE $0xe4 // VPDPBUSD     Y12, Y10, Y4
+	LONG $0x5025c2c4; BYTE $0xec // VPDPBUSD     Y12, Y11, Y5
+	VBROADCASTSS 24(R9)(R10*1), Y12
+	LONG $0x502dc2c4; BYTE $0xf4 // VPDPBUSD     Y12, Y10, Y6
+	LONG $0x5025c2c4; BYTE $0xfc // VPDPBUSD     Y12, Y11, Y7
+	VBROADCASTSS 24(R11), Y12
+	LONG $0x502d42c4; BYTE $0xc4 // VPDPBUSD     Y12, Y10, Y8
+	LONG $0x502542c4; BYTE $0xcc // VPDPBUSD     Y12, Y11, Y9
+	VMOVUPS      224(BX), Y10
+	VPSRLD       $0x04, Y10, Y10
+	VPAND        integerConstants<>+0(SB), Y10, Y10
+	VMOVUPS      256(SI), Y11
+	VPSRLD       $0x04, Y11, Y11
+	VPAND        integerConstants<>+0(SB), Y11, Y11
+	VBROADCASTSS 28(R9), Y12
+	LONG $0x502dc2c4; BYTE $0xc4 // VPDPBUSD     Y12, Y10, Y0
+	LONG $0x5025c2c4; BYTE $0xcc // VPDPBUSD     Y12, Y11, Y1
+	VBROADCASTSS 28(R9)(R8*1), Y12
+	LONG $0x502dc2c4; BYTE $0xd4 // VPDPBUSD     Y12, Y10, Y2
+	LONG $0x5025c2c4; BYTE $0xdc // VPDPBUSD     Y12, Y11, Y3
+	VBROADCASTSS 28(R9)(R8*2), Y12
+	LONG $0x502dc2c4; BYTE $0xe4 // VPDPBUSD     Y12, Y10, Y4
+	LONG $0x5025c2c4; BYTE $0xec // VPDPBUSD     Y12, Y11, Y5
+	VBROADCASTSS 28(R9)(R10*1), Y12
+	LONG $0x502dc2c4; BYTE $0xf4 // VPDPBUSD     Y12, Y10, Y6
+	LONG $0x5025c2c4; BYTE $0xfc // VPDPBUSD     Y12, Y11, Y7
+	VBROADCASTSS 28(R11), Y12
+	LONG $0x502d42c4; BYTE $0xc4 // VPDPBUSD     Y12, Y10, Y8
+	LONG $0x502542c4; BYTE $0xcc // VPDPBUSD     Y12, Y11, Y9
+	VBROADCASTSS 36(R9), Y10
+	VPSLLD       $0x03, Y10, Y10
+	VPSUBD       Y10, Y0, Y0
+	VCVTDQ2PS    Y0, Y0
+	VPSUBD       Y10, Y1, Y1
+	VCVTDQ2PS    Y1, Y1
+	VBROADCASTSS 36(R9)(R8*1), Y10
+	VPSLLD       $0x03, Y10, Y10
+	VPSUBD       Y10, Y2, Y2
+	VCVTDQ2PS    Y2, Y2
+	VPSUBD       Y10, Y3, Y3
+	VCVTDQ2PS    Y3, Y3
+	VBROADCASTSS 36(R9)(R8*2), Y10
+	VPSLLD       $0x03, Y10, Y10
+	VPSUBD       Y10, Y4, Y4
+	VCVTDQ2PS    Y4, Y4
+	VPSUBD       Y10, Y5, Y5
+	VCVTDQ2PS    Y5, Y5
+	VBROADCASTSS 36(R9)(R10*1), Y10
+	VPSLLD       $0x03, Y10, Y10
+	VPSUBD       Y10, Y6, Y6
+	VCVTDQ2PS    Y6, Y6
+	VPSUBD       Y10, Y7, Y7
+	VCVTDQ2PS    Y7, Y7
+	VBROADCASTSS 36(R11), Y10
+	VPSLLD       $0x03, Y10, Y10
+	VPSUBD       Y10, Y8, Y8
+	VCVTDQ2PS    Y8, Y8
+	VPSUBD       Y10, Y9, Y9
+	VCVTDQ2PS    Y9, Y9
+	VPMOVZXWD    (BX), Y10
+	VPSLLD       $0x10, Y10, Y10
+	VPMOVZXWD    16(SI), Y11
+	VPSLLD       $0x10, Y11, Y11
+	VBROADCASTSS 32(R9), Y12
+	VMULPS       Y12, Y10, Y13
+	VFMADD213PS  (AX), Y13, Y0
+	VMOVUPS      Y0, (AX)
+	VMULPS       Y12, Y11, Y0
+	VFMADD213PS  160(AX), Y0, Y1
+	VMOVUPS      Y1, 160(AX)
+	VBROADCASTSS 32(R9)(R8*1), Y0
+	VMULPS       Y0, Y10, Y1
+	VFMADD213PS  32(AX), Y1, Y2
+	VMOVUPS      Y2, 32(AX)
+	VMULPS       Y0, Y11, Y0
+	VFMADD213PS  192(AX), Y0, Y3
+	VMOVUPS      Y3, 192(AX)
+	VBROADCASTSS 32(R9)(R8*2), Y0
+	VMULPS       Y0, Y10, Y1
+	VFMADD213PS  64(AX), Y1, Y4
+	VMOVUPS      Y4, 64(AX)
+	VMULPS       Y0, Y11, Y0
+	VFMADD213PS  224(AX), Y0, Y5
+	VMOVUPS      Y5, 224(AX)
+	VBROADCASTSS 32(R9)(R10*1), Y0
+	VMULPS       Y0, Y10, Y1
+	VFMADD213PS  96(AX), Y1, Y6
+	VMOVUPS      Y6, 96(AX)
+	VMULPS       Y0, Y11, Y0
+	VFMADD213PS  256(AX), Y0, Y7
+	VMOVUPS      Y7, 256(AX)
+	VBROADCASTSS 32(R11), Y0
+	VMULPS       Y0, Y10, Y1
+	VFMADD213PS  128(AX), Y1, Y8
+	VMOVUPS      Y8, 128(AX)
+	VMULPS       Y0, Y11, Y0
+	VFMADD213PS  288(AX), Y0, Y9
+	VMOVUPS      Y9, 288(AX)
+	ADDQ         $0x28, R9
+	ADDQ         $0x28, R11
+	ADDQ         $0x00000120, BX
+	ADDQ         $0x00000120, SI
+	DECQ         DI
+	JNZ          group
+	VMOVUPS      (AX), Y0
+	VMOVUPS      32(AX), Y1
+	VMOVUPS      64(AX), Y2
+	VMOVUPS      96(AX), Y3
+	VMOVUPS      128(AX), Y4
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(CX), DI
+	LEAQ         (BX)(DI*4), BX
+	VMOVUPS      Y0, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y1, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y2, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y3, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y4, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      160(AX), Y0
+	VMOVUPS      192(AX), Y1
+	VMOVUPS      224(AX), Y2
+	VMOVUPS      256(AX), Y3
+	VMOVUPS      288(AX), Y4
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(CX), DI
+	LEAQ         (BX)(DI*4), BX
+	VMOVUPS      Y0, 32(BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y1, 32(BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y2, 32(BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y3, 32(BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y4, 32(BX)
+	ADDQ         SI, BX
+	ADDQ         $0x10, CX
+	SUBQ         $0x01, DX
+	JG           tile
+	VZEROUPPER
+	RET
+
+// func dotInt8AVXVNNIx6(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
+// Requires: AVX, AVX2, AVX512VL, AVX512VNNI, FMA3, MMX+
+TEXT ·dotInt8AVXVNNIx6(SB), $416-56
+	LEAQ 31(SP), AX
+	ANDQ $-32, AX
+	MOVQ panels+40(FP), CX
+	MOVQ n+48(FP), DX
+
+tile:
+	MOVQ    (CX), BX
+	MOVQ    b+32(FP), SI
+	LEAQ    (SI)(BX*4), BX
+	MOVQ    (CX), SI
+	MOVQ    b+32(FP), DI
+	LEAQ    (DI)(SI*4), SI
+	MOVQ    groups+24(FP), DI
+	IMUL3Q  $0x28, DI, R8
+	MOVQ    a+16(FP), R9
+	LEAQ    (R8)(R8*2), R10
+	LEAQ    (R9)(R8*4), R11
+	VPXOR   Y0, Y0, Y0
+	VMOVUPS Y0, (AX)
+	VMOVUPS Y0, 192(AX)
+	VMOVUPS Y0, 32(AX)
+	VMOVUPS Y0, 224(AX)
+	VMOVUPS Y0, 64(AX)
+	VMOVUPS Y0, 256(AX)
+	VMOVUPS Y0, 96(AX)
+	VMOVUPS Y0, 288(AX)
+	VMOVUPS Y0, 128(AX)
+	VMOVUPS Y0, 320(AX)
+	VMOVUPS Y0, 160(AX)
+	VMOVUPS Y0, 352(AX)
+
+group:
+	PREFETCHT0   2048(BX)
+	PREFETCHT0   2112(BX)
+	PREFETCHT0   2176(BX)
+	PREFETCHT0   2240(BX)
+	PREFETCHT0   2304(BX)
+	PREFETCHT0   2368(BX)
+	PREFETCHT0   2432(BX)
+	PREFETCHT0   2496(BX)
+	PREFETCHT0   2560(BX)
+	VPXOR        Y0, Y0, Y0
+	VPXOR        Y1, Y1, Y1
+	VPXOR        Y2, Y2, Y2
+	VPXOR        Y3, Y3, Y3
+	VPXOR        Y4, Y4, Y4
+	VPXOR        Y5, Y5, Y5
+	VPXOR        Y6, Y6, Y6
+	VPXOR        Y7, Y7, Y7
+	VPXOR        Y8, Y8, Y8
+	VPXOR        Y9, Y9, Y9
+	VPXOR        Y10, Y10, Y10
+	VPXOR        Y11, Y11, Y11
+	VMOVUPS      32(BX), Y12
+	VMOVUPS      64(SI), Y13
+	VBROADCASTSS (R9), Y14
+	LONG $0x501dc2c4; BYTE $0xc6 // VPDPBUSD     Y14, Y12, Y0
+	LONG $0x5015c2c4; BYTE $0xce // VPDPBUSD     Y14, Y13, Y1
+	VBROADCASTSS (R9)(R8*1), Y14
+	LONG $0x501dc2c4; BYTE $0xd6 // VPDPBUSD     Y14, Y12, Y2
+	LONG $0x5015c2c4; BYTE $0xde // VPDPBUSD     Y14, Y13, Y3
+	VBROADCASTSS (R9)(R8*2), Y14
+	LONG $0x501dc2c4; BYTE $0xe6 // VPDPBUSD     Y14, Y12, Y4
+	LONG $0x5015c2c4; BYTE $0xee // VPDPBUSD     Y14, Y13, Y5
+	VBROADCASTSS (R9)(R10*1), Y14
+	LONG $0x501dc2c4; BYTE $0xf6 // VPDPBUSD     Y14, Y12, Y6
+	LONG $0x5015c2c4; BYTE $0xfe // VPDPBUSD     Y14, Y13, Y7
+	VBROADCASTSS (R11), Y14
+	LONG $0x501d42c4; BYTE $0xc6 // VPDPBUSD     Y14, Y12, Y8
+	LONG $0x501542c4; BYTE $0xce // VPDPBUSD     Y14, Y13, Y9
+	VBROADCASTSS (R11)(R8*1), Y14
+	LONG $0x501d42c4; BYTE $0xd6 // VPDPBUSD     Y14, Y12, Y10
+	LONG $0x501542c4; BYTE $0xde // VPDPBUSD     Y14, Y13, Y11
+	VMOVUPS      96(BX), Y12
+	VMOVUPS      128(SI), Y13
+	VBROADCASTSS 4(R9), Y14
+	LONG $0x501dc2c4; BYTE $0xc6 // VPDPBUSD     Y14, Y12, Y0
+	LONG $0x5015c2c4; BYTE $0xce // VPDPBUSD     Y14, Y13, Y1
+	VBROADCASTSS 4(R9)(R8*1), Y14
+	LONG $0x501dc2c4; BYTE $0xd6 // VPDPBUSD     Y14, Y12, Y2
+	LONG $0x5015c2c4; BYTE $0xde // VPDPBUSD     Y14, Y13, Y3
+	VBROADCASTSS 4(R9)(R8*2), Y14
+	LONG $0x501dc2c4; BYTE $0xe6 // VPDPBUSD     Y14, Y12, Y4
+	LONG $0x5015c2c4; BYTE $0xee // VPDPBUSD     Y14, Y13, Y5
+	VBROADCASTSS 4(R9)(R10*1), Y14
+	LONG $0x501dc2c4; BYTE $0xf6 // VPDPBUSD     Y14, Y12, Y6
+	LONG $0x5015c2c4; BYTE $0xfe // VPDPBUSD     Y14, Y13, Y7
+	VBROADCASTSS 4(R11), Y14
+	LONG $0x501d42c4; BYTE $0xc6 // VPDPBUSD     Y14, Y12, Y8
+	LONG $0x501542c4; BYTE $0xce // VPDPBUSD     Y14, Y13, Y9
+	VBROADCASTSS 4(R11)(R8*1), Y14
+	LONG $0x501d42c4; BYTE $0xd6 // VPDPBUSD     Y14, Y12, Y10
+	LONG $0x501542c4; BYTE $0xde // VPDPBUSD     Y14, Y13, Y11
+	VMOVUPS      160(BX), Y12
+	VMOVUPS      192(SI), Y13
+	VBROADCASTSS 8(R9), Y14
+	LONG $0x501dc2c4; BYTE $0xc6 // VPDPBUSD     Y14, Y12, Y0
+	LONG $0x5015c2c4; BYTE $0xce // VPDPBUSD     Y14, Y13, Y1
+	VBROADCASTSS 8(R9)(R8*1), Y14
+	LONG $0x501dc2c4; BYTE $0xd6 // VPDPBUSD     Y14, Y12, Y2
+	LONG $0x5015c2c4; BYTE $0xde // VPDPBUSD     Y14, Y13, Y3
+	VBROADCASTSS 8(R9)(R8*2), Y14
+	LONG $0x501dc2c4; BYTE $0xe6 // VPDPBUSD     Y14, Y12, Y4
+	LONG $0x5015c2c4; BYTE $0xee // VPDPBUSD     Y14, Y13, Y5
+	VBROADCASTSS 8(R9)(R10*1), Y14
+	LONG $0x501dc2c4; BYTE $0xf6 // VPDPBUSD     Y14, Y12, Y6
+	LONG $0x5015c2c4; BYTE $0xfe // VPDPBUSD     Y14, Y13, Y7
+	VBROADCASTSS 8(R11), Y14
+	LONG $0x501d42c4; BYTE $0xc6 // VPDPBUSD     Y14, Y12, Y8
+	LONG $0x501542c4; BYTE $0xce // VPDPBUSD     Y14, Y13, Y9
+	VBROADCASTSS 8(R11)(R8*1), Y14
+	LONG $0x501d42c4; BYTE $0xd6 // VPDPBUSD     Y14, Y12, Y10
+	LONG $0x501542c4; BYTE $0xde // VPDPBUSD     Y14, Y13, Y11
+	VMOVUPS      224(BX), Y12
+	VMOVUPS      256(SI), Y13
+	VBROADCASTSS 12(R9), Y14
+	LONG $0x501dc2c4; BYTE $0xc6 // VPDPBUSD     Y14, Y12, Y0
+	LONG $0x5015c2c4; BYTE $0xce // VPDPBUSD     Y14, Y13, Y1
+	VBROADCASTSS 12(R9)(R8*1), Y14
+	LONG $0x501dc2c4; BYTE $0xd6 // VPDPBUSD     Y14, Y12, Y2
+	LONG $0x5015c2c4; BYTE $0xde // VPDPBUSD     Y14, Y13, Y3
+	VBROADCASTSS 12(R9)(R8*2), Y14
+	LONG $0x501dc2c4; BYTE $0xe6 // VPDPBUSD     Y14, Y12, Y4
+	LONG $0x5015c2c4; BYTE $0xee // VPDPBUSD     Y14, Y13, Y5
+	VBROADCASTSS 12(R9)(R10*1), Y14
+	LONG $0x501dc2c4; BYTE $0xf6 // VPDPBUSD     Y14, Y12, Y6
+	LONG $0x5015c2c4; BYTE $0xfe // VPDPBUSD     Y14, Y13, Y7
+	VBROADCASTSS 12(R11), Y14
+	LONG $0x501d42c4; BYTE $0xc6 // VPDPBUSD     Y14, Y12, Y8
+	LONG $0x501542c4; BYTE $0xce // VPDPBUSD     Y14, Y13, Y9
+	VBROADCASTSS 12(R11)(R8*1), Y14
+	LONG $0x501d42c4; BYTE $0xd6 // VPDPBUSD     Y14, Y12, Y10
+	LONG $0x501542c4; BYTE $0xde // VPDPBUSD     Y14, Y13, Y11
+	VMOVUPS      288(BX), Y12
+	VMOVUPS      320(SI), Y13
+	VBROADCASTSS 16(R9), Y14
+	LONG $0x501dc2c4; BYTE $0xc6 // VPDPBUSD     Y14, Y12, Y0
+	LONG $0x5015c2c4; BYTE $0xce // VPDPBUSD     Y14, Y13, Y1
+	VBROADCASTSS 16(R9)(R8*1), Y14
+	LONG $0x501dc2c4; BYTE $0xd6 // VPDPBUSD     Y14, Y12, Y2
+	LONG $0x5015c2c4; BYTE $0xde // VPDPBUSD     Y14, Y13, Y3
+	VBROADCASTSS 16(R9)(R8*2), Y14
+	LONG $0x501dc2c4; BYTE $0xe6 // VPDPBUSD     Y14, Y12, Y4
+	LONG $0x5015c2c4; BYTE $0xee // VPDPBUSD     Y14, Y13, Y5
+	VBROADCASTSS 16(R9)(R10*1), Y14
+	LONG $0x501dc2c4; BYTE $0xf6 // VPDPBUSD     Y14, Y12, Y6
+	LONG $0x5015c2c4; BYTE $0xfe // VPDPBUSD     Y14, Y13, Y7
+	VBROADCASTSS 16(R11), Y14
+	LONG $0x501d42c4; BYTE $0xc6 // VPDPBUSD     Y14, Y12, Y8
+	LONG $0x501542c4; BYTE $0xce // VPDPBUSD     Y14, Y13, Y9
+	VBROADCASTSS 16(R11)(R8*1), Y14
+	LONG $0x501d42c4; BYTE $0xd6 // VPDPBUSD     Y14, Y12, Y10
+	LONG $0x501542c4; BYTE $0xde // VPDPBUSD     Y14, Y13, Y11
+	VMOVUPS      352(BX), Y12
+	VMOVUPS      384(SI), Y13
+	VBROADCASTSS 20(R9), Y14
+	LONG $0x501dc2c4; BYTE $0xc6 // VPDPBUSD     Y14, Y12, Y0
+	LONG $0x5015c2c4; BYTE $0xce // VPDPBUSD     Y14, Y13, Y1
+	VBROADCASTSS 20(R9)(R8*1), Y14
+	LONG $0x501dc2c4; BYTE $0xd6 // VPDPBUSD     Y14, Y12, Y2
+	LONG $0x5015c2c4; BYTE $0xde // VPDPBUSD     Y14, Y13, Y3
+	VBROADCASTSS 20(R9)(R8*2), Y14
+	LONG $0x501dc2c4; BYTE $0xe6 // VPDPBUSD     Y14, Y12, Y4
+	LONG $0x5015c2c4; BYTE $0xee // VPDPBUSD     Y14, Y13, Y5
+	VBROADCASTSS 20(R9)(R10*1), Y14
+	LONG $0x501dc2c4; BYTE $0xf6 // VPDPBUSD     Y14, Y12, Y6
+	LONG $0x5015c2c4; BYTE $0xfe // VPDPBUSD     Y14, Y13, Y7
+	VBROADCASTSS 20(R11), Y14
+	LONG $0x501d42c4; BYTE $0xc6 // VPDPBUSD     Y14, Y12, Y8
+	LONG $0x501542c4; BYTE $0xce // VPDPBUSD     Y14, Y13, Y9
+	VBROADCASTSS 20(R11)(R8*1), Y14
+	LONG $0x501d42c4; BYTE $0xd6 // VPDPBUSD     Y14, Y12, Y10
+	LONG $0x501542c4; BYTE $0xde // VPDPBUSD     Y14, Y13, Y11
+	VMOVUPS      416(BX), Y12
+	VMOVUPS      448(SI), Y13
+	VBROADCASTSS 24(R9), Y14
+	LONG $0x501dc2c4; BYTE $0xc6 // VPDPBUSD     Y14, Y12, Y0
+	LONG $0x5015c2c4; BYTE $0xce // VPDPBUSD     Y14, Y13, Y1
+	VBROADCASTSS 24(R9)(R8*1), Y14
+	LONG $0x501dc2c4; BYTE $0xd6 // VPDPBUSD     Y14, Y12, Y2
+	LONG $0x5015c2c4; BYTE $0xde // VPDPBUSD     Y14, Y13, Y3
+	VBROADCASTSS 24(R9)(R8*2), Y14
+	LONG $0x501dc2c4; BYTE $0xe6 // VPDPBUSD     Y14, Y12, Y4
+	LONG $0x5015c2c4; BYTE $0xee // VPDPBUSD     Y14, Y13, Y5
+	VBROADCASTSS 24(R9)(R10*1), Y14
+	LONG $0x501dc2c4; BYTE $0xf6 // VPDPBUSD     Y14, Y12, Y6
+	LONG $0x5015c2c4; BYTE $0xfe // VPDPBUSD     Y14, Y13, Y7
+	VBROADCASTSS 24(R11), Y14
+	LONG $0x501d42c4; BYTE $0xc6 // VPDPBUSD     Y14, Y12, Y8
+	LONG $0x501542c4; BYTE $0xce // VPDPBUSD     Y14, Y13, Y9
+	VBROADCASTSS 24(R11)(R8*1), Y14
+	LONG $0x501d42c4; BYTE $0xd6 // VPDPBUSD     Y14, Y12, Y10
+	LONG $0x501542c4; BYTE $0xde // VPDPBUSD     Y14, Y13, Y11
+	VMOVUPS      480(BX), Y12
+	VMOVUPS      512(SI), Y13
+	VBROADCASTSS 28(R9), Y14
+	LONG $0x501dc2c4; BYTE $0xc6 // VPDPBUSD     Y14, Y12, Y0
+	LONG $0x5015c2c4; BYTE $0xce // VPDPBUSD     Y14, Y13, Y1
+	VBROADCASTSS 28(R9)(R8*1), Y14
+	LONG $0x501dc2c4; BYTE $0xd6 // VPDPBUSD     Y14, Y12, Y2
+	LONG $0x5015c2c4; BYTE $0xde // VPDPBUSD     Y14, Y13, Y3
+	VBROADCASTSS 28(R9)(R8*2), Y14
+	LONG $0x501dc2c4; BYTE $0xe6 // VPDPBUSD     Y14, Y12, Y4
+	LONG $0x5015c2c4; BYTE $0xee // VPDPBUSD     Y14, Y13, Y5
+	VBROADCASTSS 28(R9)(R10*1), Y14
+	LONG $0x501dc2c4; BYTE $0xf6 // VPDPBUSD     Y14, Y12, Y6
+	LONG $0x5015c2c4; BYTE $0xfe // VPDPBUSD     Y14, Y13, Y7
+	VBROADCASTSS 28(R11), Y14
+	LONG $0x501d42c4; BYTE $0xc6 // VPDPBUSD     Y14, Y12, Y8
+	LONG $0x501542c4; BYTE $0xce // VPDPBUSD     Y14, Y13, Y9
+	VBROADCASTSS 28(R11)(R8*1), Y14
+	LONG $0x501d42c4; BYTE $0xd6 // VPDPBUSD     Y14, Y12, Y10
+	LONG $0x501542c4; BYTE $0xde // VPDPBUSD     Y14, Y13, Y11
+	VBROADCASTSS 36(R9), Y12
+	VPSLLD       $0x07, Y12, Y12
+	VPSUBD       Y12, Y0, Y0
+	VCVTDQ2PS    Y0, Y0
+	VPSUBD       Y12, Y1, Y1
+	VCVTDQ2PS    Y1, Y1
+	VBROADCASTSS 36(R9)(R8*1), Y12
+	VPSLLD       $0x07, Y12, Y12
+	VPSUBD       Y12, Y2, Y2
+	VCVTDQ2PS    Y2, Y2
+	VPSUBD       Y12, Y3, Y3
+	VCVTDQ2PS    Y3, Y3
+	VBROADCASTSS 36(R9)(R8*2), Y12
+	VPSLLD       $0x07, Y12, Y12
+	VPSUBD       Y12, Y4, Y4
+	VCVTDQ2PS    Y4, Y4
+	VPSUBD       Y12, Y5, Y5
+	VCVTDQ2PS    Y5, Y5
+	VBROADCASTSS 36(R9)(R10*1), Y12
+	VPSLLD       $0x07, Y12, Y12
+	VPSUBD       Y12, Y6, Y6
+	VCVTDQ2PS    Y6, Y6
+	VPSUBD       Y12, Y7, Y7
+	VCVTDQ2PS    Y7, Y7
+	VBROADCASTSS 36(R11), Y12
+	VPSLLD       $0x07, Y12, Y12
+	VPSUBD       Y12, Y8, Y8
+	VCVTDQ2PS    Y8, Y8
+	VPSUBD       Y12, Y9, Y9
+	VCVTDQ2PS    Y9, Y9
+	VBROADCASTSS 36(R11)(R8*1), Y12
+	VPSLLD       $0x07, Y12, Y12
+	VPSUBD       Y12, Y10, Y10
+	VCVTDQ2PS    Y10, Y10
+	VPSUBD       Y12, Y11, Y11
+	VCVTDQ2PS    Y11, Y11
+	VPMOVZXWD    (BX), Y12
+	VPSLLD       $0x10, Y12, Y12
+	VPMOVZXWD    16(SI), Y13
+	VPSLLD       $0x10, Y13, Y13
+	VBROADCASTSS 32(R9), Y14
+	VMULPS       Y14, Y12, Y15
+	VFMADD213PS  (AX), Y15, Y0
+	VMOVUPS      Y0, (AX)
+	VMULPS       Y14, Y13, Y0
+	VFMADD213PS  192(AX), Y0, Y1
+	VMOVUPS      Y1, 192(AX)
+	VBROADCASTSS 32(R9)(R8*1), Y0
+	VMULPS       Y0, Y12, Y1
+	VFMADD213PS  32(AX), Y1, Y2
+	VMOVUPS      Y2, 32(AX)
+	VMULPS       Y0, Y13, Y0
+	VFMADD213PS  224(AX), Y0, Y3
+	VMOVUPS      Y3, 224(AX)
+	VBROADCASTSS 32(R9)(R8*2), Y0
+	VMULPS       Y0, Y12, Y1
+	VFMADD213PS  64(AX), Y1, Y4
+	VMOVUPS      Y4, 64(AX)
+	VMULPS       Y0, Y13, Y0
+	VFMADD213PS  256(AX), Y0, Y5
+	VMOVUPS      Y5, 256(AX)
+	VBROADCASTSS 32(R9)(R10*1), Y0
+	VMULPS       Y0, Y12, Y1
+	VFMADD213PS  96(AX), Y1, Y6
+	VMOVUPS      Y6, 96(AX)
+	VMULPS       Y0, Y13, Y0
+	VFMADD213PS  288(AX), Y0, Y7
+	VMOVUPS      Y7, 288(AX)
+	VBROADCASTSS 32(R11), Y0
+	VMULPS       Y0, Y12, Y1
+	VFMADD213PS  128(AX), Y1, Y8
+	VMOVUPS      Y8, 128(AX)
+	VMULPS       Y0, Y13, Y0
+	VFMADD213PS  320(AX), Y0, Y9
+	VMOVUPS      Y9, 320(AX)
+	VBROADCASTSS 32(R11)(R8*1), Y0
+	VMULPS       Y0, Y12, Y1
+	VFMADD213PS  160(AX), Y1, Y10
+	VMOVUPS      Y10, 160(AX)
+	VMULPS       Y0, Y13, Y0
+	VFMADD213PS  352(AX), Y0, Y11
+	VMOVUPS      Y11, 352(AX)
+	ADDQ         $0x28, R9
+	ADDQ         $0x28, R11
+	ADDQ         $0x00000220, BX
+	ADDQ         $0x00000220, SI
+	DECQ         DI
+	JNZ          group
+	VMOVUPS      (AX), Y0
+	VMOVUPS      32(AX), Y1
+	VMOVUPS      64(AX), Y2
+	VMOVUPS      96(AX), Y3
+	VMOVUPS      128(AX), Y4
+	VMOVUPS      160(AX), Y5
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(CX), DI
+	LEAQ         (BX)(DI*4), BX
+	VMOVUPS      Y0, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y1, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y2, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y3, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y4, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y5, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      192(AX), Y0
+	VMOVUPS      224(AX), Y1
+	VMOVUPS      256(AX), Y2
+	VMOVUPS      288(AX), Y3
+	VMOVUPS      320(AX), Y4
+	VMOVUPS      352(AX), Y5
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(CX), DI
+	LEAQ         (BX)(DI*4), BX
+	VMOVUPS      Y0, 32(BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y1, 32(BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y2, 32(BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y3, 32(BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y4, 32(BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y5, 32(BX)
+	ADDQ         SI, BX
+	ADDQ         $0x10, CX
+	SUBQ         $0x01, DX
+	JG           tile
+	VZEROUPPER
+	RET
+
+// func dotInt4AVXVNNIx6(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
+// Requires: AVX, AVX2, AVX512VL, AVX512VNNI, FMA3, MMX+
+TEXT ·dotInt4AVXVNNIx6(SB), $416-56
+	LEAQ 31(SP), AX
+	ANDQ $-32, AX
+	MOVQ panels+40(FP), CX
+	MOVQ n+48(FP), DX
+
+tile:
+	MOVQ    (CX), BX
+	MOVQ    b+32(FP), SI
+	LEAQ    (SI)(BX*4), BX
+	MOVQ    (CX), SI
+	MOVQ    b+32(FP), DI
+	LEAQ    (DI)(SI*4), SI
+	MOVQ    groups+24(FP), DI
+	IMUL3Q  $0x28, DI, R8
+	MOVQ    a+16(FP), R9
+	LEAQ    (R8)(R8*2), R10
+	LEAQ    (R9)(R8*4), R11
+	VPXOR   Y0, Y0, Y0
+	VMOVUPS Y0, (AX)
+	VMOVUPS Y0, 192(AX)
+	VMOVUPS Y0, 32(AX)
+	VMOVUPS Y0, 224(AX)
+	VMOVUPS Y0, 64(AX)
+	VMOVUPS Y0, 256(AX)
+	VMOVUPS Y0, 96(AX)
+	VMOVUPS Y0, 288(AX)
+	VMOVUPS Y0, 128(AX)
+	VMOVUPS Y0, 320(AX)
+	VMOVUPS Y0, 160(AX)
+	VMOVUPS Y0, 352(AX)
+
+group:
+	PREFETCHT0   2048(BX)
+	PREFETCHT0   2112(BX)
+	PREFETCHT0   2176(BX)
+	PREFETCHT0   2240(BX)
+	PREFETCHT0   2304(BX)
+	VPXOR        Y0, Y0, Y0
+	VPXOR        Y1, Y1, Y1
+	VPXOR        Y2, Y2, Y2
+	VPXOR        Y3, Y3, Y3
+	VPXOR        Y4, Y4, Y4
+	VPXOR        Y5, Y5, Y5
+	VPXOR        Y6, Y6, Y6
+	VPXOR        Y7, Y7, Y7
+	VPXOR        Y8, Y8, Y8
+	VPXOR        Y9, Y9, Y9
+	VPXOR        Y10, Y10, Y10
+	VPXOR        Y11, Y11, Y11
+	VMOVUPS      32(BX), Y12
+	VPAND        integerConstants<>+0(SB), Y12, Y12
+	VMOVUPS      64(SI), Y13
+	VPAND        integerConstants<>+0(SB), Y13, Y13
+	VBROADCASTSS (R9), Y14
+	LONG $0x501dc2c4; BYTE $0xc6 // VPDPBUSD     Y14, Y12, Y0
+	LONG $0x5015c2c4; BYTE $0xce // VPDPBUSD     Y14, Y13, Y1
+	VBROADCASTSS (R9)(R8*1), Y14
+	LONG $0x501dc2c4; BYTE $0xd6 // VPDPBUSD     Y14, Y12, Y2
+	LONG $0x5015c2c4; BYTE $0xde // VPDPBUSD     Y14, Y13, Y3
+	VBROADCASTSS (R9)(R8*2), Y14
+	LONG $0x501dc2c4; BYTE $0xe6 // VPDPBUSD     Y14, Y12, Y4
+	LONG $0x5015c2c4; BYTE $0xee // VPDPBUSD     Y14, Y13, Y5
+	VBROADCASTSS (R9)(R10*1), Y14
+	LONG $0x501dc2c4; BYTE $0xf6 // VPDPBUSD     Y14, Y12, Y6
+	LONG $0x5015c2c4; BYTE $0xfe // VPDPBUSD     Y14, Y13, Y7
+	VBROADCASTSS (R11), Y14
+	LONG $0x501d42c4; BYTE $0xc6 // VPDPBUSD     Y14, Y12, Y8
+	LONG $0x501542c4; BYTE $0xce // VPDPBUSD     Y14, Y13, Y9
+	VBROADCASTSS (R11)(R8*1), Y14
+	LONG $0x501d42c4; BYTE $0xd6 // VPDPBUSD     Y14, Y12, Y10
+	LONG $0x501542c4; BYTE $0xde // VPDPBUSD     Y14, Y13, Y11
+	VMOVUPS      32(BX), Y12
+	VPSRLD       $0x04, Y12, Y12
+	VPAND        integerConstants<>+0(SB), Y12, Y12
+	VMOVUPS      64(SI), Y13
+	VPSRLD       $0x04, Y13, Y13
+	VPAND        integerConstants<>+0(SB), Y13, Y13
+	VBROADCASTSS 4(R9), Y14
+	LONG $0x501dc2c4; BYTE $0xc6 // VPDPBUSD     Y14, Y12, Y0
+	LONG $0x5015c2c4; BYTE $0xce // VPDPBUSD     Y14, Y13, Y1
+	VBROADCASTSS 4(R9)(R8*1), Y14
+	LONG $0x501dc2c4; BYTE $0xd6 // VPDPBUSD     Y14, Y12, Y2
+	LONG $0x5015c2c4; BYTE $0xde // VPDPBUSD     Y14, Y13, Y3
+	VBROADCASTSS 4(R9)(R8*2), Y14
+	LONG $0x501dc2c4; BYTE $0xe6 // VPDPBUSD     Y14, Y12, Y4
+	LONG $0x5015c2c4; BYTE $0xee // VPDPBUSD     Y14, Y13, Y5
+	VBROADCASTSS 4(R9)(R10*1), Y14
+	LONG $0x501dc2c4; BYTE $0xf6 // VPDPBUSD     Y14, Y12, Y6
+	LONG $0x5015c2c4; BYTE $0xfe // VPDPBUSD     Y14, Y13, Y7
+	VBROADCASTSS 4(R11), Y14
+	LONG $0x501d42c4; BYTE $0xc6 // VPDPBUSD     Y14, Y12, Y8
+	LONG $0x501542c4; BYTE $0xce // VPDPBUSD     Y14, Y13, Y9
+	VBROADCASTSS 4(R11)(R8*1), Y14
+	LONG $0x501d42c4; BYTE $0xd6 // VPDPBUSD     Y14, Y12, Y10
+	LONG $0x501542c4; BYTE $0xde // VPDPBUSD     Y14, Y13, Y11
+	VMOVUPS      96(BX), Y12
+	VPAND        integerConstants<>+0(SB), Y12, Y12
+	VMOVUPS      128(SI), Y13
+	VPAND        integerConstants<>+0(SB), Y13, Y13
+	VBROADCASTSS 8(R9), Y14
+	LONG $0x501dc2c4; BYTE $0xc6 // VPDPBUSD     Y14, Y12, Y0
+	LONG $0x5015c2c4; BYTE $0xce // VPDPBUSD     Y14, Y13, Y1
+	VBROADCASTSS 8(R9)(R8*1), Y14
+	LONG $0x501dc2c4; BYTE $0xd6 // VPDPBUSD     Y14, Y12, Y2
+	LONG $0x5015c2c4; BYTE $0xde // VPDPBUSD     Y14, Y13, Y3
+	VBROADCASTSS 8(R9)(R8*2), Y14
+	LONG $0x501dc2c4; BYTE $0xe6 // VPDPBUSD     Y14, Y12, Y4
+	LONG $0x5015c2c4; BYTE $0xee // VPDPBUSD     Y14, Y13, Y5
+	VBROADCASTSS 8(R9)(R10*1), Y14
+	LONG $0x501dc2c4; BYTE $0xf6 // VPDPBUSD     Y14, Y12, Y6
+	LONG $0x5015c2c4; BYTE $0xfe // VPDPBUSD     Y14, Y13, Y7
+	VBROADCASTSS 8(R11), Y14
+	LONG $0x501d42c4; BYTE $0xc6 // VPDPBUSD     Y14, Y12, Y8
+	LONG $0x501542c4; BYTE $0xce // VPDPBUSD     Y14, Y13, Y9
+	VBROADCASTSS 8(R11)(R8*1), Y14
+	LONG $0x501d42c4; BYTE $0xd6 // VPDPBUSD     Y14, Y12, Y10
+	LONG $0x501542c4; BYTE $0xde // VPDPBUSD     Y14, Y13, Y11
+	VMOVUPS      96(BX), Y12
+	VPSRLD       $0x04, Y12, Y12
+	VPAND        integerConstants<>+0(SB), Y12, Y12
+	VMOVUPS      128(SI), Y13
+	VPSRLD       $0x04, Y13, Y13
+	VPAND        integerConstants<>+0(SB), Y13, Y13
+	VBROADCASTSS 12(R9), Y14
+	LONG $0x501dc2c4; BYTE $0xc6 // VPDPBUSD     Y14, Y12, Y0
+	LONG $0x5015c2c4; BYTE $0xce // VPDPBUSD     Y14, Y13, Y1
+	VBROADCASTSS 12(R9)(R8*1), Y14
+	LONG $0x501dc2c4; BYTE $0xd6 // VPDPBUSD     Y14, Y12, Y2
+	LONG $0x5015c2c4; BYTE $0xde // VPDPBUSD     Y14, Y13, Y3
+	VBROADCASTSS 12(R9)(R8*2), Y14
+	LONG $0x501dc2c4; BYTE $0xe6 // VPDPBUSD     Y14, Y12, Y4
+	LONG $0x5015c2c4; BYTE $0xee // VPDPBUSD     Y14, Y13, Y5
+	VBROADCASTSS 12(R9)(R10*1), Y14
+	LONG $0x501dc2c4; BYTE $0xf6 // VPDPBUSD     Y14, Y12, Y6
+	LONG $0x5015c2c4; BYTE $0xfe // VPDPBUSD     Y14, Y13, Y7
+	VBROADCASTSS 12(R11), Y14
+	LONG $0x501d42c4; BYTE $0xc6 // VPDPBUSD     Y14, Y12, Y8
+	LONG $0x501542c4; BYTE $0xce // VPDPBUSD     Y14, Y13, Y9
+	VBROADCASTSS 12(R11)(R8*1), Y14
+	LONG $0x501d42c4; BYTE $0xd6 // VPDPBUSD     Y14, Y12, Y10
+	LONG $0x501542c4; BYTE $0xde // VPDPBUSD     Y14, Y13, Y11
+	VMOVUPS      160(BX), Y12
+	VPAND        integerConstants<>+0(SB), Y12, Y12
+	VMOVUPS      192(SI), Y13
+	VPAND        integerConstants<>+0(SB), Y13, Y13
+	VBROADCASTSS 16(R9), Y14
+	LONG $0x501dc2c4; BYTE $0xc6 // VPDPBUSD     Y14, Y12, Y0
+	LONG $0x5015c2c4; BYTE $0xce // VPDPBUSD     Y14, Y13, Y1
+	VBROADCASTSS 16(R9)(R8*1), Y14
+	LONG $0x501dc2c4; BYTE $0xd6 // VPDPBUSD     Y14, Y12, Y2
+	LONG $0x5015c2c4; BYTE $0xde // VPDPBUSD     Y14, Y13, Y3
+	VBROADCASTSS 16(R9)(R8*2), Y14
+	LONG $0x501dc2c4; BYTE $0xe6 // VPDPBUSD     Y14, Y12, Y4
+	LONG $0x5015c2c4; BYTE $0xee // VPDPBUSD     Y14, Y13, Y5
+	VBROADCASTSS 16(R9)(R10*1), Y14
+	LONG $0x501dc2c4; BYTE $0xf6 // VPDPBUSD     Y14, Y12, Y6
+	LONG $0x5015c2c4; BYTE $0xfe // VPDPBUSD     Y14, Y13, Y7
+	VBROADCASTSS 16(R11), Y14
+	LONG $0x501d42c4; BYTE $0xc6 // VPDPBUSD     Y14, Y12, Y8
+	LONG $0x501542c4; BYTE $0xce // VPDPBUSD     Y14, Y13, Y9
+	VBROADCASTSS 16(R11)(R8*1), Y14
+	LONG $0x501d42c4; BYTE $0xd6 // VPDPBUSD     Y14, Y12, Y10
+	LONG $0x501542c4; BYTE $0xde // VPDPBUSD     Y14, Y13, Y11
+	VMOVUPS      160(BX), Y12
+	VPSRLD       $0x04, Y12, Y12
+	VPAND        integerConstants<>+0(SB), Y12, Y12
+	VMOVUPS      192(SI), Y13
+	VPSRLD       $0x04, Y13, Y13
+	VPAND        integerConstants<>+0(SB), Y13, Y13
+	VBROADCASTSS 20(R9), Y14
+	LONG $0x501dc2c4; BYTE $0xc6 // VPDPBUSD     Y14, Y12, Y0
+	LONG $0x5015c2c4; BYTE $0xce // VPDPBUSD     Y14, Y13, Y1
+	VBROADCASTSS 20(R9)(R8*1), Y14
+	LONG $0x501dc2c4; BYTE $0xd6 // VPDPBUSD     Y14, Y12, Y2
+	LONG $0x5015c2c4; BYTE $0xde // VPDPBUSD     Y14, Y13, Y3
+	VBROADCASTSS 20(R9)(R8*2), Y14
+	LONG $0x501dc2c4; BYTE $0xe6 // VPDPBUSD     Y14, Y12, Y4
+	LONG $0x5015c2c4; BYTE $0xee // VPDPBUSD     Y14, Y13, Y5
+	VBROADCASTSS 20(R9)(R10*1), Y14
+	LONG $0x501dc2c4; BYTE $0xf6 // VPDPBUSD     Y14, Y12, Y6
+	LONG $0x5015c2c4; BYTE $0xfe // VPDPBUSD     Y14, Y13, Y7
+	VBROADCASTSS 20(R11), Y14
+	LONG $0x501d42c4; BYTE $0xc6 // VPDPBUSD     Y14, Y12, Y8
+	LONG $0x501542c4; BYTE $0xce // VPDPBUSD     Y14, Y13, Y9
+	VBROADCASTSS 20(R11)(R8*1), Y14
+	LONG $0x501d42c4; BYTE $0xd6 // VPDPBUSD     Y14, Y12, Y10
+	LONG $0x501542c4; BYTE $0xde // VPDPBUSD     Y14, Y13, Y11
+	VMOVUPS      224(BX), Y12
+	VPAND        integerConstants<>+0(SB), Y12, Y12
+	VMOVUPS      256(SI), Y13
+	VPAND        integerConstants<>+0(SB), Y13, Y13
+	VBROADCASTSS 24(R9), Y14
+	LONG $0x501dc2c4; BYTE $0xc6 // VPDPBUSD     Y14, Y12, Y0
+	LONG $0x5015c2c4; BYTE $0xce // VPDPBUSD     Y14, Y13, Y1
+	VBROADCASTSS 24(R9)(R8*1), Y14
+	LONG $0x501dc2c4; BYTE $0xd6 // VPDPBUSD     Y14, Y12, Y2
+	LONG $0x5015c2c4; BYTE $0xde // VPDPBUSD     Y14, Y13, Y3
+	VBROADCASTSS 24(R9)(R8*2), Y14
+	LONG $0x501dc2c4; BYTE $0xe6 // VPDPBUSD     Y14, Y12, Y4
+	LONG $0x5015c2c4; BYTE $0xee // VPDPBUSD     Y14, Y13, Y5
+	VBROADCASTSS 24(R9)(R10*1), Y14
+	LONG $0x501dc2c4; BYTE $0xf6 // VPDPBUSD     Y14, Y12, Y6
+	LONG $0x5015c2c4; BYTE $0xfe // VPDPBUSD     Y14, Y13, Y7
+	VBROADCASTSS 24(R11), Y14
+	LONG $0x501d42c4; BYTE $0xc6 // VPDPBUSD     Y14, Y12, Y8
+	LONG $0x501542c4; BYTE $0xce // VPDPBUSD     Y14, Y13, Y9
+	VBROADCASTSS 24(R11)(R8*1), Y14
+	LONG $0x501d42c4; BYTE $0xd6 // VPDPBUSD     Y14, Y12, Y10
+	LONG $0x501542c4; BYTE $0xde // VPDPBUSD     Y14, Y13, Y11
+	VMOVUPS      224(BX), Y12
+	VPSRLD       $0x04, Y12, Y12
+	VPAND        integerConstants<>+0(SB), Y12, Y12
+	VMOVUPS      256(SI), Y13
+	VPSRLD       $0x04, Y13, Y13
+	VPAND        integerConstants<>+0(SB), Y13, Y13
+	VBROADCASTSS 28(R9), Y14
+	LONG $0x501dc2c4; BYTE $0xc6 // VPDPBUSD     Y14, Y12, Y0
+	LONG $0x5015c2c4; BYTE $0xce // VPDPBUSD     Y14, Y13, Y1
+	VBROADCASTSS 28(R9)(R8*1), Y14
+	LONG $0x501dc2c4; BYTE $0xd6 // VPDPBUSD     Y14, Y12, Y2
+	LONG $0x5015c2c4; BYTE $0xde // VPDPBUSD     Y14, Y13, Y3
+	VBROADCASTSS 28(R9)(R8*2), Y14
+	LONG $0x501dc2c4; BYTE $0xe6 // VPDPBUSD     Y14, Y12, Y4
+	LONG $0x5015c2c4; BYTE $0xee // VPDPBUSD     Y14, Y13, Y5
+	VBROADCASTSS 28(R9)(R10*1), Y14
+	LONG $0x501dc2c4; BYTE $0xf6 // VPDPBUSD     Y14, Y12, Y6
+	LONG $0x5015c2c4; BYTE $0xfe // VPDPBUSD     Y14, Y13, Y7
+	VBROADCASTSS 28(R11), Y14
+	LONG $0x501d42c4; BYTE $0xc6 // VPDPBUSD     Y14, Y12, Y8
+	LONG $0x501542c4; BYTE $0xce // VPDPBUSD     Y14, Y13, Y9
+	VBROADCASTSS 28(R11)(R8*1), Y14
+	LONG $0x501d42c4; BYTE $0xd6 // VPDPBUSD     Y14, Y12, Y10
+	LONG $0x501542c4; BYTE $0xde // VPDPBUSD     Y14, Y13, Y11
+	VBROADCASTSS 36(R9), Y12
+	VPSLLD       $0x03, Y12, Y12
+	VPSUBD       Y12, Y0, Y0
+	VCVTDQ2PS    Y0, Y0
+	VPSUBD       Y12, Y1, Y1
+	VCVTDQ2PS    Y1, Y1
+	VBROADCASTSS 36(R9)(R8*1), Y12
+	VPSLLD       $0x03, Y12, Y12
+	VPSUBD       Y12, Y2, Y2
+	VCVTDQ2PS    Y2, Y2
+	VPSUBD       Y12, Y3, Y3
+	VCVTDQ2PS    Y3, Y3
+	VBROADCASTSS 36(R9)(R8*2), Y12
+	VPSLLD       $0x03, Y12, Y12
+	VPSUBD       Y12, Y4, Y4
+	VCVTDQ2PS    Y4, Y4
+	VPSUBD       Y12, Y5, Y5
+	VCVTDQ2PS    Y5, Y5
+	VBROADCASTSS 36(R9)(R10*1), Y12
+	VPSLLD       $0x03, Y12, Y12
+	VPSUBD       Y12, Y6, Y6
+	VCVTDQ2PS    Y6, Y6
+	VPSUBD       Y12, Y7, Y7
+	VCVTDQ2PS    Y7, Y7
+	VBROADCASTSS 36(R11), Y12
+	VPSLLD       $0x03, Y12, Y12
+	VPSUBD       Y12, Y8, Y8
+	VCVTDQ2PS    Y8, Y8
+	VPSUBD       Y12, Y9, Y9
+	VCVTDQ2PS    Y9, Y9
+	VBROADCASTSS 36(R11)(R8*1), Y12
+	VPSLLD       $0x03, Y12, Y12
+	VPSUBD       Y12, Y10, Y10
+	VCVTDQ2PS    Y10, Y10
+	VPSUBD       Y12, Y11, Y11
+	VCVTDQ2PS    Y11, Y11
+	VPMOVZXWD    (BX), Y12
+	VPSLLD       $0x10, Y12, Y12
+	VPMOVZXWD    16(SI), Y13
+	VPSLLD       $0x10, Y13, Y13
+	VBROADCASTSS 32(R9), Y14
+	VMULPS       Y14, Y12, Y15
+	VFMADD213PS  (AX), Y15, Y0
+	VMOVUPS      Y0, (AX)
+	VMULPS       Y14, Y13, Y0
+	VFMADD213PS  192(AX), Y0, Y1
+	VMOVUPS      Y1, 192(AX)
+	VBROADCASTSS 32(R9)(R8*1), Y0
+	VMULPS       Y0, Y12, Y1
+	VFMADD213PS  32(AX), Y1, Y2
+	VMOVUPS      Y2, 32(AX)
+	VMULPS       Y0, Y13, Y0
+	VFMADD213PS  224(AX), Y0, Y3
+	VMOVUPS      Y3, 224(AX)
+	VBROADCASTSS 32(R9)(R8*2), Y0
+	VMULPS       Y0, Y12, Y1
+	VFMADD213PS  64(AX), Y1, Y4
+	VMOVUPS      Y4, 64(AX)
+	VMULPS       Y0, Y13, Y0
+	VFMADD213PS  256(AX), Y0, Y5
+	VMOVUPS      Y5, 256(AX)
+	VBROADCASTSS 32(R9)(R10*1), Y0
+	VMULPS       Y0, Y12, Y1
+	VFMADD213PS  96(AX), Y1, Y6
+	VMOVUPS      Y6, 96(AX)
+	VMULPS       Y0, Y13, Y0
+	VFMADD213PS  288(AX), Y0, Y7
+	VMOVUPS      Y7, 288(AX)
+	VBROADCASTSS 32(R11), Y0
+	VMULPS       Y0, Y12, Y1
+	VFMADD213PS  128(AX), Y1, Y8
+	VMOVUPS      Y8, 128(AX)
+	VMULPS       Y0, Y13, Y0
+	VFMADD213PS  320(AX), Y0, Y9
+	VMOVUPS      Y9, 320(AX)
+	VBROADCASTSS 32(R11)(R8*1), Y0
+	VMULPS       Y0, Y12, Y1
+	VFMADD213PS  160(AX), Y1, Y10
+	VMOVUPS      Y10, 160(AX)
+	VMULPS       Y0, Y13, Y0
+	VFMADD213PS  352(AX), Y0, Y11
+	VMOVUPS      Y11, 352(AX)
+	ADDQ         $0x28, R9
+	ADDQ         $0x28, R11
+	ADDQ         $0x00000120, BX
+	ADDQ         $0x00000120, SI
+	DECQ         DI
+	JNZ          group
+	VMOVUPS      (AX), Y0
+	VMOVUPS      32(AX), Y1
+	VMOVUPS      64(AX), Y2
+	VMOVUPS      96(AX), Y3
+	VMOVUPS      128(AX), Y4
+	VMOVUPS      160(AX), Y5
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(CX), DI
+	LEAQ         (BX)(DI*4), BX
+	VMOVUPS      Y0, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y1, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y2, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y3, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y4, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y5, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      192(AX), Y0
+	VMOVUPS      224(AX), Y1
+	VMOVUPS      256(AX), Y2
+	VMOVUPS      288(AX), Y3
+	VMOVUPS      320(AX), Y4
+	VMOVUPS      352(AX), Y5
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(CX), DI
+	LEAQ         (BX)(DI*4), BX
+	VMOVUPS      Y0, 32(BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y1, 32(BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y2, 32(BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y3, 32(BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y4, 32(BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y5, 32(BX)
+	ADDQ         SI, BX
+	ADDQ         $0x10, CX
+	SUBQ         $0x01, DX
+	JG           tile
+	VZEROUPPER
+	RET
+
+// func dotInt8AVX512VNNIx1(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
+// Requires: AVX, AVX512F, AVX512VNNI, CMOV, MMX+
+TEXT ·dotInt8AVX512VNNIx1(SB), $192-56
+	LEAQ 63(SP), AX
+	ANDQ $-64, AX
+	MOVQ panels+40(FP), CX
+	MOVQ n+48(FP), DX
+
+tile:
+	// A last panel without a partner is computed twice.
+	LEAQ    16(CX), BX
+	CMPQ    DX, $0x01
+	CMOVQEQ CX, BX
+	MOVQ    (CX), SI
+	MOVQ    b+32(FP), DI
+	LEAQ    (DI)(SI*4), SI
+	MOVQ    (BX), DI
+	MOVQ    b+32(FP), R8
+	LEAQ    (R8)(DI*4), DI
+	MOVQ    groups+24(FP), R8
+	IMUL3Q  $0x28, R8, R9
+	MOVQ    a+16(FP), R9
+	VPXORD  Z0, Z0, Z0
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z0, 64(AX)
+
+group:
+	PREFETCHT0   2048(SI)
+	PREFETCHT0   2112(SI)
+	PREFETCHT0   2176(SI)
+	PREFETCHT0   2240(SI)
+	PREFETCHT0   2304(SI)
+	PREFETCHT0   2368(SI)
+	PREFETCHT0   2432(SI)
+	PREFETCHT0   2496(SI)
+	PREFETCHT0   2560(SI)
+	PREFETCHT0   2048(DI)
+	PREFETCHT0   2112(DI)
+	PREFETCHT0   2176(DI)
+	PREFETCHT0   2240(DI)
+	PREFETCHT0   2304(DI)
+	PREFETCHT0   2368(DI)
+	PREFETCHT0   2432(DI)
+	PREFETCHT0   2496(DI)
+	PREFETCHT0   2560(DI)
+	VPXORD       Z1, Z1, Z1
+	VPXORD       Z2, Z2, Z2
+	VMOVUPS      32(SI), Z3
+	VMOVUPS      32(DI), Z4
+	VBROADCASTSS (R9), Z5
+	VPDPBUSD     Z5, Z3, Z1
+	VPDPBUSD     Z5, Z4, Z2
+	VMOVUPS      96(SI), Z3
+	VMOVUPS      96(DI), Z4
+	VBROADCASTSS 4(R9), Z5
+	VPDPBUSD     Z5, Z3, Z1
+	VPDPBUSD     Z5, Z4, Z2
+	VMOVUPS      160(SI), Z3
+	VMOVUPS      160(DI), Z4
+	VBROADCASTSS 8(R9), Z5
+	VPDPBUSD     Z5, Z3, Z1
+	VPDPBUSD     Z5, Z4, Z2
+	VMOVUPS      224(SI), Z3
+	VMOVUPS      224(DI), Z4
+	VBROADCASTSS 12(R9), Z5
+	VPDPBUSD     Z5, Z3, Z1
+	VPDPBUSD     Z5, Z4, Z2
+	VMOVUPS      288(SI), Z3
+	VMOVUPS      288(DI), Z4
+	VBROADCASTSS 16(R9), Z5
+	VPDPBUSD     Z5, Z3, Z1
+	VPDPBUSD     Z5, Z4, Z2
+	VMOVUPS      352(SI), Z3
+	VMOVUPS      352(DI), Z4
+	VBROADCASTSS 20(R9), Z5
+	VPDPBUSD     Z5, Z3, Z1
+	VPDPBUSD     Z5, Z4, Z2
+	VMOVUPS      416(SI), Z3
+	VMOVUPS      416(DI), Z4
+	VBROADCASTSS 24(R9), Z5
+	VPDPBUSD     Z5, Z3, Z1
+	VPDPBUSD     Z5, Z4, Z2
+	VMOVUPS      480(SI), Z3
+	VMOVUPS      480(DI), Z4
+	VBROADCASTSS 28(R9), Z5
+	VPDPBUSD     Z5, Z3, Z1
+	VPDPBUSD     Z5, Z4, Z2
+	VBROADCASTSS 36(R9), Z3
+	VPSLLD       $0x07, Z3, Z3
+	VPSUBD       Z3, Z1, Z1
+	VCVTDQ2PS    Z1, Z1
+	VPSUBD       Z3, Z2, Z2
+	VCVTDQ2PS    Z2, Z2
+	VPMOVZXWD    (SI), Z3
+	VPSLLD       $0x10, Z3, Z3
+	VPMOVZXWD    (DI), Z4
+	VPSLLD       $0x10, Z4, Z4
+	VBROADCASTSS 32(R9), Z5
+	VMULPS       Z5, Z3, Z3
+	VFMADD213PS  (AX), Z3, Z1
+	VMOVUPS      Z1, (AX)
+	VMULPS       Z5, Z4, Z3
+	VFMADD213PS  64(AX), Z3, Z2
+	VMOVUPS      Z2, 64(AX)
+	ADDQ         $0x28, R9
+	ADDQ         $0x00000220, SI
+	ADDQ         $0x00000220, DI
+	DECQ         R8
+	JNZ          group
+	VMOVUPS      (AX), Z3
+	MOVQ         out+0(FP), SI
+	MOVQ         outStride+8(FP), DI
+	SHLQ         $0x02, DI
+	MOVQ         8(CX), R8
+	LEAQ         (SI)(R8*4), SI
+	VMOVUPS      Z3, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      64(AX), Z3
+	MOVQ         out+0(FP), SI
+	MOVQ         outStride+8(FP), DI
+	SHLQ         $0x02, DI
+	MOVQ         8(BX), BX
+	LEAQ         (SI)(BX*4), SI
+	VMOVUPS      Z3, (SI)
+	ADDQ         DI, SI
+	ADDQ         $0x20, CX
+	SUBQ         $0x02, DX
+	JG           tile
+	VZEROUPPER
+	RET
+
+// func dotInt4AVX512VNNIx1(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
+// Requires: AVX, AVX512F, AVX512VNNI, CMOV, MMX+
+TEXT ·dotInt4AVX512VNNIx1(SB), $192-56
+	LEAQ 63(SP), AX
+	ANDQ $-64, AX
+	MOVQ panels+40(FP), CX
+	MOVQ n+48(FP), DX
+
+tile:
+	// A last panel without a partner is computed twice.
+	LEAQ    16(CX), BX
+	CMPQ    DX, $0x01
+	CMOVQEQ CX, BX
+	MOVQ    (CX), SI
+	MOVQ    b+32(FP), DI
+	LEAQ    (DI)(SI*4), SI
+	MOVQ    (BX), DI
+	MOVQ    b+32(FP), R8
+	LEAQ    (R8)(DI*4), DI
+	MOVQ    groups+24(FP), R8
+	IMUL3Q  $0x28, R8, R9
+	MOVQ    a+16(FP), R9
+	VPXORD  Z0, Z0, Z0
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z0, 64(AX)
+
+group:
+	PREFETCHT0   2048(SI)
+	PREFETCHT0   2112(SI)
+	PREFETCHT0   2176(SI)
+	PREFETCHT0   2240(SI)
+	PREFETCHT0   2304(SI)
+	PREFETCHT0   2048(DI)
+	PREFETCHT0   2112(DI)
+	PREFETCHT0   2176(DI)
+	PREFETCHT0   2240(DI)
+	PREFETCHT0   2304(DI)
+	VPXORD       Z1, Z1, Z1
+	VPXORD       Z2, Z2, Z2
+	VMOVUPS      32(SI), Z3
+	VPANDD       integerConstants<>+0(SB), Z3, Z3
+	VMOVUPS      32(DI), Z4
+	VPANDD       integerConstants<>+0(SB), Z4, Z4
+	VBROADCASTSS (R9), Z5
+	VPDPBUSD     Z5, Z3, Z1
+	VPDPBUSD     Z5, Z4, Z2
+	VMOVUPS      32(SI), Z3
+	VPSRLD       $0x04, Z3, Z3
+	VPANDD       integerConstants<>+0(SB), Z3, Z3
+	VMOVUPS      32(DI), Z4
+	VPSRLD       $0x04, Z4, Z4
+	VPANDD       integerConstants<>+0(SB), Z4, Z4
+	VBROADCASTSS 4(R9), Z5
+	VPDPBUSD     Z5, Z3, Z1
+	VPDPBUSD     Z5, Z4, Z2
+	VMOVUPS      96(SI), Z3
+	VPANDD       integerConstants<>+0(SB), Z3, Z3
+	VMOVUPS      96(DI), Z4
+	VPANDD       integerConstants<>+0(SB), Z4, Z4
+	VBROADCASTSS 8(R9), Z5
+	VPDPBUSD     Z5, Z3, Z1
+	VPDPBUSD     Z5, Z4, Z2
+	VMOVUPS      96(SI), Z3
+	VPSRLD       $0x04, Z3, Z3
+	VPANDD       integerConstants<>+0(SB), Z3, Z3
+	VMOVUPS      96(DI), Z4
+	VPSRLD       $0x04, Z4, Z4
+	VPANDD       integerConstants<>+0(SB), Z4, Z4
+	VBROADCASTSS 12(R9), Z5
+	VPDPBUSD     Z5, Z3, Z1
+	VPDPBUSD     Z5, Z4, Z2
+	VMOVUPS      160(SI), Z3
+	VPANDD       integerConstants<>+0(SB), Z3, Z3
+	VMOVUPS      160(DI), Z4
+	VPANDD       integerConstants<>+0(SB), Z4, Z4
+	VBROADCASTSS 16(R9), Z5
+	VPDPBUSD     Z5, Z3, Z1
+	VPDPBUSD     Z5, Z4, Z2
+	VMOVUPS      160(SI), Z3
+	VPSRLD       $0x04, Z3, Z3
+	VPANDD       integerConstants<>+0(SB), Z3, Z3
+	VMOVUPS      160(DI), Z4
+	VPSRLD       $0x04, Z4, Z4
+	VPANDD       integerConstants<>+0(SB), Z4, Z4
+	VBROADCASTSS 20(R9), Z5
+	VPDPBUSD     Z5, Z3, Z1
+	VPDPBUSD     Z5, Z4, Z2
+	VMOVUPS      224(SI), Z3
+	VPANDD       integerConstants<>+0(SB), Z3, Z3
+	VMOVUPS      224(DI), Z4
+	VPANDD       integerConstants<>+0(SB), Z4, Z4
+	VBROADCASTSS 24(R9), Z5
+	VPDPBUSD     Z5, Z3, Z1
+	VPDPBUSD     Z5, Z4, Z2
+	VMOVUPS      224(SI), Z3
+	VPSRLD       $0x04, Z3, Z3
+	VPANDD       integerConstants<>+0(SB), Z3, Z3
+	VMOVUPS      224(DI), Z4
+	VPSRLD       $0x04, Z4, Z4
+	VPANDD       integerConstants<>+0(SB), Z4, Z4
+	VBROADCASTSS 28(R9), Z5
+	VPDPBUSD     Z5, Z3, Z1
+	VPDPBUSD     Z5, Z4, Z2
+	VBROADCASTSS 36(R9), Z3
+	VPSLLD       $0x03, Z3, Z3
+	VPSUBD       Z3, Z1, Z1
+	VCVTDQ2PS    Z1, Z1
+	VPSUBD       Z3, Z2, Z2
+	VCVTDQ2PS    Z2, Z2
+	VPMOVZXWD    (SI), Z3
+	VPSLLD       $0x10, Z3, Z3
+	VPMOVZXWD    (DI), Z4
+	VPSLLD       $0x10, Z4, Z4
+	VBROADCASTSS 32(R9), Z5
+	VMULPS       Z5, Z3, Z3
+	VFMADD213PS  (AX), Z3, Z1
+	VMOVUPS      Z1, (AX)
+	VMULPS       Z5, Z4, Z3
+	VFMADD213PS  64(AX), Z3, Z2
+	VMOVUPS      Z2, 64(AX)
+	ADDQ         $0x28, R9
+	ADDQ         $0x00000120, SI
+	ADDQ         $0x00000120, DI
+	DECQ         R8
+	JNZ          group
+	VMOVUPS      (AX), Z3
+	MOVQ         out+0(FP), SI
+	MOVQ         outStride+8(FP), DI
+	SHLQ         $0x02, DI
+	MOVQ         8(CX), R8
+	LEAQ         (SI)(R8*4), SI
+	VMOVUPS      Z3, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      64(AX), Z3
+	MOVQ         out+0(FP), SI
+	MOVQ         outStride+8(FP), DI
+	SHLQ         $0x02, DI
+	MOVQ         8(BX), BX
+	LEAQ         (SI)(BX*4), SI
+	VMOVUPS      Z3, (SI)
+	ADDQ         DI, SI
+	ADDQ         $0x20, CX
+	SUBQ         $0x02, DX
+	JG           tile
+	VZEROUPPER
+	RET
+
+// func dotInt8AVX512VNNIx2(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
+// Requires: AVX, AVX512F, AVX512VNNI, CMOV, MMX+
+TEXT ·dotInt8AVX512VNNIx2(SB), $320-56
+	LEAQ 63(SP), AX
+	ANDQ $-64, AX
+	MOVQ panels+40(FP), CX
+	MOVQ n+48(FP), DX
+
+tile:
+	// A last panel without a partner is computed twice.
+	LEAQ    16(CX), BX
+	CMPQ    DX, $0x01
+	CMOVQEQ CX, BX
+	MOVQ    (CX), SI
+	MOVQ    b+32(FP), DI
+	LEAQ    (DI)(SI*4), SI
+	MOVQ    (BX), DI
+	MOVQ    b+32(FP), R8
+	LEAQ    (R8)(DI*4), DI
+	MOVQ    groups+24(FP), R8
+	IMUL3Q  $0x28, R8, R9
+	MOVQ    a+16(FP), R10
+	VPXORD  Z0, Z0, Z0
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z0, 128(AX)
+	VMOVUPS Z0, 64(AX)
+	VMOVUPS Z0, 192(AX)
+
+group:
+	PREFETCHT0   2048(SI)
+	PREFETCHT0   2112(SI)
+	PREFETCHT0   2176(SI)
+	PREFETCHT0   2240(SI)
+	PREFETCHT0   2304(SI)
+	PREFETCHT0   2368(SI)
+	PREFETCHT0   2432(SI)
+	PREFETCHT0   2496(SI)
+	PREFETCHT0   2560(SI)
+	PREFETCHT0   2048(DI)
+	PREFETCHT0   2112(DI)
+	PREFETCHT0   2176(DI)
+	PREFETCHT0   2240(DI)
+	PREFETCHT0   2304(DI)
+	PREFETCHT0   2368(DI)
+	PREFETCHT0   2432(DI)
+	PREFETCHT0   2496(DI)
+	PREFETCHT0   2560(DI)
+	VPXORD       Z1, Z1, Z1
+	VPXORD       Z2, Z2, Z2
+	VPXORD       Z3, Z3, Z3
+	VPXORD       Z4, Z4, Z4
+	VMOVUPS      32(SI), Z5
+	VMOVUPS      32(DI), Z6
+	VBROADCASTSS (R10), Z7
+	VPDPBUSD     Z7, Z5, Z1
+	VPDPBUSD     Z7, Z6, Z2
+	VBROADCASTSS (R10)(R9*1), Z7
+	VPDPBUSD     Z7, Z5, Z3
+	VPDPBUSD     Z7, Z6, Z4
+	VMOVUPS      96(SI), Z5
+	VMOVUPS      96(DI), Z6
+	VBROADCASTSS 4(R10), Z7
+	VPDPBUSD     Z7, Z5, Z1
+	VPDPBUSD     Z7, Z6, Z2
+	VBROADCASTSS 4(R10)(R9*1), Z7
+	VPDPBUSD     Z7, Z5, Z3
+	VPDPBUSD     Z7, Z6, Z4
+	VMOVUPS      160(SI), Z5
+	VMOVUPS      160(DI), Z6
+	VBROADCASTSS 8(R10), Z7
+	VPDPBUSD     Z7, Z5, Z1
+	VPDPBUSD     Z7, Z6, Z2
+	VBROADCASTSS 8(R10)(R9*1), Z7
+	VPDPBUSD     Z7, Z5, Z3
+	VPDPBUSD     Z7, Z6, Z4
+	VMOVUPS      224(SI), Z5
+	VMOVUPS      224(DI), Z6
+	VBROADCASTSS 12(R10), Z7
+	VPDPBUSD     Z7, Z5, Z1
+	VPDPBUSD     Z7, Z6, Z2
+	VBROADCASTSS 12(R10)(R9*1), Z7
+	VPDPBUSD     Z7, Z5, Z3
+	VPDPBUSD     Z7, Z6, Z4
+	VMOVUPS      288(SI), Z5
+	VMOVUPS      288(DI), Z6
+	VBROADCASTSS 16(R10), Z7
+	VPDPBUSD     Z7, Z5, Z1
+	VPDPBUSD     Z7, Z6, Z2
+	VBROADCASTSS 16(R10)(R9*1), Z7
+	VPDPBUSD     Z7, Z5, Z3
+	VPDPBUSD     Z7, Z6, Z4
+	VMOVUPS      352(SI), Z5
+	VMOVUPS      352(DI), Z6
+	VBROADCASTSS 20(R10), Z7
+	VPDPBUSD     Z7, Z5, Z1
+	VPDPBUSD     Z7, Z6, Z2
+	VBROADCASTSS 20(R10)(R9*1), Z7
+	VPDPBUSD     Z7, Z5, Z3
+	VPDPBUSD     Z7, Z6, Z4
+	VMOVUPS      416(SI), Z5
+	VMOVUPS      416(DI), Z6
+	VBROADCASTSS 24(R10), Z7
+	VPDPBUSD     Z7, Z5, Z1
+	VPDPBUSD     Z7, Z6, Z2
+	VBROADCASTSS 24(R10)(R9*1), Z7
+	VPDPBUSD     Z7, Z5, Z3
+	VPDPBUSD     Z7, Z6, Z4
+	VMOVUPS      480(SI), Z5
+	VMOVUPS      480(DI), Z6
+	VBROADCASTSS 28(R10), Z7
+	VPDPBUSD     Z7, Z5, Z1
+	VPDPBUSD     Z7, Z6, Z2
+	VBROADCASTSS 28(R10)(R9*1), Z7
+	VPDPBUSD     Z7, Z5, Z3
+	VPDPBUSD     Z7, Z6, Z4
+	VBROADCASTSS 36(R10), Z5
+	VPSLLD       $0x07, Z5, Z5
+	VPSUBD       Z5, Z1, Z1
+	VCVTDQ2PS    Z1, Z1
+	VPSUBD       Z5, Z2, Z2
+	VCVTDQ2PS    Z2, Z2
+	VBROADCASTSS 36(R10)(R9*1), Z5
+	VPSLLD       $0x07, Z5, Z5
+	VPSUBD       Z5, Z3, Z3
+	VCVTDQ2PS    Z3, Z3
+	VPSUBD       Z5, Z4, Z4
+	VCVTDQ2PS    Z4, Z4
+	VPMOVZXWD    (SI), Z5
+	VPSLLD       $0x10, Z5, Z5
+	VPMOVZXWD    (DI), Z6
+	VPSLLD       $0x10, Z6, Z6
+	VBROADCASTSS 32(R10), Z7
+	VMULPS       Z7, Z5, Z8
+	VFMADD213PS  (AX), Z8, Z1
+	VMOVUPS      Z1, (AX)
+	VMULPS       Z7, Z6, Z7
+	VFMADD213PS  128(AX), Z7, Z2
+	VMOVUPS      Z2, 128(AX)
+	VBROADCASTSS 32(R10)(R9*1), Z7
+	VMULPS       Z7, Z5, Z5
+	VFMADD213PS  64(AX), Z5, Z3
+	VMOVUPS      Z3, 64(AX)
+	VMULPS       Z7, Z6, Z5
+	VFMADD213PS  192(AX), Z5, Z4
+	VMOVUPS      Z4, 192(AX)
+	ADDQ         $0x28, R10
+	ADDQ         $0x00000220, SI
+	ADDQ         $0x00000220, DI
+	DECQ         R8
+	JNZ          group
+	VMOVUPS      (AX), Z5
+	VMOVUPS      64(AX), Z6
+	MOVQ         out+0(FP), SI
+	MOVQ         outStride+8(FP), DI
+	SHLQ         $0x02, DI
+	MOVQ         8(CX), R8
+	LEAQ         (SI)(R8*4), SI
+	VMOVUPS      Z5, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Z6, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      128(AX), Z5
+	VMOVUPS      192(AX), Z6
+	MOVQ         out+0(FP), SI
+	MOVQ         outStride+8(FP), DI
+	SHLQ         $0x02, DI
+	MOVQ         8(BX), BX
+	LEAQ         (SI)(BX*4), SI
+	VMOVUPS      Z5, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Z6, (SI)
+	ADDQ         DI, SI
+	ADDQ         $0x20, CX
+	SUBQ         $0x02, DX
+	JG           tile
+	VZEROUPPER
+	RET
+
+// func dotInt4AVX512VNNIx2(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
+// Requires: AVX, AVX512F, AVX512VNNI, CMOV, MMX+
+TEXT ·dotInt4AVX512VNNIx2(SB), $320-56
+	LEAQ 63(SP), AX
+	ANDQ $-64, AX
+	MOVQ panels+40(FP), CX
+	MOVQ n+48(FP), DX
+
+tile:
+	// A last panel without a partner is computed twice.
+	LEAQ    16(CX), BX
+	CMPQ    DX, $0x01
+	CMOVQEQ CX, BX
+	MOVQ    (CX), SI
+	MOVQ    b+32(FP), DI
+	LEAQ    (DI)(SI*4), SI
+	MOVQ    (BX), DI
+	MOVQ    b+32(FP), R8
+	LEAQ    (R8)(DI*4), DI
+	MOVQ    groups+24(FP), R8
+	IMUL3Q  $0x28, R8, R9
+	MOVQ    a+16(FP), R10
+	VPXORD  Z0, Z0, Z0
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z0, 128(AX)
+	VMOVUPS Z0, 64(AX)
+	VMOVUPS Z0, 192(AX)
+
+group:
+	PREFETCHT0   2048(SI)
+	PREFETCHT0   2112(SI)
+	PREFETCHT0   2176(SI)
+	PREFETCHT0   2240(SI)
+	PREFETCHT0   2304(SI)
+	PREFETCHT0   2048(DI)
+	PREFETCHT0   2112(DI)
+	PREFETCHT0   2176(DI)
+	PREFETCHT0   2240(DI)
+	PREFETCHT0   2304(DI)
+	VPXORD       Z1, Z1, Z1
+	VPXORD       Z2, Z2, Z2
+	VPXORD       Z3, Z3, Z3
+	VPXORD       Z4, Z4, Z4
+	VMOVUPS      32(SI), Z5
+	VPANDD       integerConstants<>+0(SB), Z5, Z5
+	VMOVUPS      32(DI), Z6
+	VPANDD       integerConstants<>+0(SB), Z6, Z6
+	VBROADCASTSS (R10), Z7
+	VPDPBUSD     Z7, Z5, Z1
+	VPDPBUSD     Z7, Z6, Z2
+	VBROADCASTSS (R10)(R9*1), Z7
+	VPDPBUSD     Z7, Z5, Z3
+	VPDPBUSD     Z7, Z6, Z4
+	VMOVUPS      32(SI), Z5
+	VPSRLD       $0x04, Z5, Z5
+	VPANDD       integerConstants<>+0(SB), Z5, Z5
+	VMOVUPS      32(DI), Z6
+	VPSRLD       $0x04, Z6, Z6
+	VPANDD       integerConstants<>+0(SB), Z6, Z6
+	VBROADCASTSS 4(R10), Z7
+	VPDPBUSD     Z7, Z5, Z1
+	VPDPBUSD     Z7, Z6, Z2
+	VBROADCASTSS 4(R10)(R9*1), Z7
+	VPDPBUSD     Z7, Z5, Z3
+	VPDPBUSD     Z7, Z6, Z4
+	VMOVUPS      96(SI), Z5
+	VPANDD       integerConstants<>+0(SB), Z5, Z5
+	VMOVUPS      96(DI), Z6
+	VPANDD       integerConstants<>+0(SB), Z6, Z6
+	VBROADCASTSS 8(R10), Z7
+	VPDPBUSD     Z7, Z5, Z1
+	VPDPBUSD     Z7, Z6, Z2
+	VBROADCASTSS 8(R10)(R9*1), Z7
+	VPDPBUSD     Z7, Z5, Z3
+	VPDPBUSD     Z7, Z6, Z4
+	VMOVUPS      96(SI), Z5
+	VPSRLD       $0x04, Z5, Z5
+	VPANDD       integerConstants<>+0(SB), Z5, Z5
+	VMOVUPS      96(DI), Z6
+	VPSRLD       $0x04, Z6, Z6
+	VPANDD       integerConstants<>+0(SB), Z6, Z6
+	VBROADCASTSS 12(R10), Z7
+	VPDPBUSD     Z7, Z5, Z1
+	VPDPBUSD     Z7, Z6, Z2
+	VBROADCASTSS 12(R10)(R9*1), Z7
+	VPDPBUSD     Z7, Z5, Z3
+	VPDPBUSD     Z7, Z6, Z4
+	VMOVUPS      160(SI), Z5
+	VPANDD       integerConstants<>+0(SB), Z5, Z5
+	VMOVUPS      160(DI), Z6
+	VPANDD       integerConstants<>+0(SB), Z6, Z6
+	VBROADCASTSS 16(R10), Z7
+	VPDPBUSD     Z7, Z5, Z1
+	VPDPBUSD     Z7, Z6, Z2
+	VBROADCASTSS 16(R10)(R9*1), Z7
+	VPDPBUSD     Z7, Z5, Z3
+	VPDPBUSD     Z7, Z6, Z4
+	VMOVUPS      160(SI), Z5
+	VPSRLD       $0x04, Z5, Z5
+	VPANDD       integerConstants<>+0(SB), Z5, Z5
+	VMOVUPS      160(DI), Z6
+	VPSRLD       $0x04, Z6, Z6
+	VPANDD       integerConstants<>+0(SB), Z6, Z6
+	VBROADCASTSS 20(R10), Z7
+	VPDPBUSD     Z7, Z5, Z1
+	VPDPBUSD     Z7, Z6, Z2
+	VBROADCASTSS 20(R10)(R9*1), Z7
+	VPDPBUSD     Z7, Z5, Z3
+	VPDPBUSD     Z7, Z6, Z4
+	VMOVUPS      224(SI), Z5
+	VPANDD       integerConstants<>+0(SB), Z5, Z5
+	VMOVUPS      224(DI), Z6
+	VPANDD       integerConstants<>+0(SB), Z6, Z6
+	VBROADCASTSS 24(R10), Z7
+	VPDPBUSD     Z7, Z5, Z1
+	VPDPBUSD     Z7, Z6, Z2
+	VBROADCASTSS 24(R10)(R9*1), Z7
+	VPDPBUSD     Z7, Z5, Z3
+	VPDPBUSD     Z7, Z6, Z4
+	VMOVUPS      224(SI), Z5
+	VPSRLD       $0x04, Z5, Z5
+	VPANDD       integerConstants<>+0(SB), Z5, Z5
+	VMOVUPS      224(DI), Z6
+	VPSRLD       $0x04, Z6, Z6
+	VPANDD       integerConstants<>+0(SB), Z6, Z6
+	VBROADCASTSS 28(R10), Z7
+	VPDPBUSD     Z7, Z5, Z1
+	VPDPBUSD     Z7, Z6, Z2
+	VBROADCASTSS 28(R10)(R9*1), Z7
+	VPDPBUSD     Z7, Z5, Z3
+	VPDPBUSD     Z7, Z6, Z4
+	VBROADCASTSS 36(R10), Z5
+	VPSLLD       $0x03, Z5, Z5
+	VPSUBD       Z5, Z1, Z1
+	VCVTDQ2PS    Z1, Z1
+	VPSUBD       Z5, Z2, Z2
+	VCVTDQ2PS    Z2, Z2
+	VBROADCASTSS 36(R10)(R9*1), Z5
+	VPSLLD       $0x03, Z5, Z5
+	VPSUBD       Z5, Z3, Z3
+	VCVTDQ2PS    Z3, Z3
+	VPSUBD       Z5, Z4, Z4
+	VCVTDQ2PS    Z4, Z4
+	VPMOVZXWD    (SI), Z5
+	VPSLLD       $0x10, Z5, Z5
+	VPMOVZXWD    (DI), Z6
+	VPSLLD       $0x10, Z6, Z6
+	VBROADCASTSS 32(R10), Z7
+	VMULPS       Z7, Z5, Z8
+	VFMADD213PS  (AX), Z8, Z1
+	VMOVUPS      Z1, (AX)
+	VMULPS       Z7, Z6, Z7
+	VFMADD213PS  128(AX), Z7, Z2
+	VMOVUPS      Z2, 128(AX)
+	VBROADCASTSS 32(R10)(R9*1), Z7
+	VMULPS       Z7, Z5, Z5
+	VFMADD213PS  64(AX), Z5, Z3
+	VMOVUPS      Z3, 64(AX)
+	VMULPS       Z7, Z6, Z5
+	VFMADD213PS  192(AX), Z5, Z4
+	VMOVUPS      Z4, 192(AX)
+	ADDQ         $0x28, R10
+	ADDQ         $0x00000120, SI
+	ADDQ         $0x00000120, DI
+	DECQ         R8
+	JNZ          group
+	VMOVUPS      (AX), Z5
+	VMOVUPS      64(AX), Z6
+	MOVQ         out+0(FP), SI
+	MOVQ         outStride+8(FP), DI
+	SHLQ         $0x02, DI
+	MOVQ         8(CX), R8
+	LEAQ         (SI)(R8*4), SI
+	VMOVUPS      Z5, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Z6, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      128(AX), Z5
+	VMOVUPS      192(AX), Z6
+	MOVQ         out+0(FP), SI
+	MOVQ         outStride+8(FP), DI
+	SHLQ         $0x02, DI
+	MOVQ         8(BX), BX
+	LEAQ         (SI)(BX*4), SI
+	VMOVUPS      Z5, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Z6, (SI)
+	ADDQ         DI, SI
+	ADDQ         $0x20, CX
+	SUBQ         $0x02, DX
+	JG           tile
+	VZEROUPPER
+	RET
+
+// func dotInt8AVX512VNNIx3(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
+// Requires: AVX, AVX512F, AVX512VNNI, CMOV, MMX+
+TEXT ·dotInt8AVX512VNNIx3(SB), $448-56
+	LEAQ 63(SP), AX
+	ANDQ $-64, AX
+	MOVQ panels+40(FP), CX
+	MOVQ n+48(FP), DX
+
+tile:
+	// A last panel without a partner is computed twice.
+	LEAQ    16(CX), BX
+	CMPQ    DX, $0x01
+	CMOVQEQ CX, BX
+	MOVQ    (CX), SI
+	MOVQ    b+32(FP), DI
+	LEAQ    (DI)(SI*4), SI
+	MOVQ    (BX), DI
+	MOVQ    b+32(FP), R8
+	LEAQ    (R8)(DI*4), DI
+	MOVQ    groups+24(FP), R8
+	IMUL3Q  $0x28, R8, R9
+	MOVQ    a+16(FP), R10
+	VPXORD  Z0, Z0, Z0
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z0, 192(AX)
+	VMOVUPS Z0, 64(AX)
+	VMOVUPS Z0, 256(AX)
+	VMOVUPS Z0, 128(AX)
+	VMOVUPS Z0, 320(AX)
+
+group:
+	PREFETCHT0   2048(SI)
+	PREFETCHT0   2112(SI)
+	PREFETCHT0   2176(SI)
+	PREFETCHT0   2240(SI)
+	PREFETCHT0   2304(SI)
+	PREFETCHT0   2368(SI)
+	PREFETCHT0   2432(SI)
+	PREFETCHT0   2496(SI)
+	PREFETCHT0   2560(SI)
+	PREFETCHT0   2048(DI)
+	PREFETCHT0   2112(DI)
+	PREFETCHT0   2176(DI)
+	PREFETCHT0   2240(DI)
+	PREFETCHT0   2304(DI)
+	PREFETCHT0   2368(DI)
+	PREFETCHT0   2432(DI)
+	PREFETCHT0   2496(DI)
+	PREFETCHT0   2560(DI)
+	VPXORD       Z1, Z1, Z1
+	VPXORD       Z2, Z2, Z2
+	VPXORD       Z3, Z3, Z3
+	VPXORD       Z4, Z4, Z4
+	VPXORD       Z5, Z5, Z5
+	VPXORD       Z6, Z6, Z6
+	VMOVUPS      32(SI), Z7
+	VMOVUPS      32(DI), Z8
+	VBROADCASTSS (R10), Z9
+	VPDPBUSD     Z9, Z7, Z1
+	VPDPBUSD     Z9, Z8, Z2
+	VBROADCASTSS (R10)(R9*1), Z9
+	VPDPBUSD     Z9, Z7, Z3
+	VPDPBUSD     Z9, Z8, Z4
+	VBROADCASTSS (R10)(R9*2), Z9
+	VPDPBUSD     Z9, Z7, Z5
+	VPDPBUSD     Z9, Z8, Z6
+	VMOVUPS      96(SI), Z7
+	VMOVUPS      96(DI), Z8
+	VBROADCASTSS 4(R10), Z9
+	VPDPBUSD     Z9, Z7, Z1
+	VPDPBUSD     Z9, Z8, Z2
+	VBROADCASTSS 4(R10)(R9*1), Z9
+	VPDPBUSD     Z9, Z7, Z3
+	VPDPBUSD     Z9, Z8, Z4
+	VBROADCASTSS 4(R10)(R9*2), Z9
+	VPDPBUSD     Z9, Z7, Z5
+	VPDPBUSD     Z9, Z8, Z6
+	VMOVUPS      160(SI), Z7
+	VMOVUPS      160(DI), Z8
+	VBROADCASTSS 8(R10), Z9
+	VPDPBUSD     Z9, Z7, Z1
+	VPDPBUSD     Z9, Z8, Z2
+	VBROADCASTSS 8(R10)(R9*1), Z9
+	VPDPBUSD     Z9, Z7, Z3
+	VPDPBUSD     Z9, Z8, Z4
+	VBROADCASTSS 8(R10)(R9*2), Z9
+	VPDPBUSD     Z9, Z7, Z5
+	VPDPBUSD     Z9, Z8, Z6
+	VMOVUPS      224(SI), Z7
+	VMOVUPS      224(DI), Z8
+	VBROADCASTSS 12(R10), Z9
+	VPDPBUSD     Z9, Z7, Z1
+	VPDPBUSD     Z9, Z8, Z2
+	VBROADCASTSS 12(R10)(R9*1), Z9
+	VPDPBUSD     Z9, Z7, Z3
+	VPDPBUSD     Z9, Z8, Z4
+	VBROADCASTSS 12(R10)(R9*2), Z9
+	VPDPBUSD     Z9, Z7, Z5
+	VPDPBUSD     Z9, Z8, Z6
+	VMOVUPS      288(SI), Z7
+	VMOVUPS      288(DI), Z8
+	VBROADCASTSS 16(R10), Z9
+	VPDPBUSD     Z9, Z7, Z1
+	VPDPBUSD     Z9, Z8, Z2
+	VBROADCASTSS 16(R10)(R9*1), Z9
+	VPDPBUSD     Z9, Z7, Z3
+	VPDPBUSD     Z9, Z8, Z4
+	VBROADCASTSS 16(R10)(R9*2), Z9
+	VPDPBUSD     Z9, Z7, Z5
+	VPDPBUSD     Z9, Z8, Z6
+	VMOVUPS      352(SI), Z7
+	VMOVUPS      352(DI), Z8
+	VBROADCASTSS 20(R10), Z9
+	VPDPBUSD     Z9, Z7, Z1
+	VPDPBUSD     Z9, Z8, Z2
+	VBROADCASTSS 20(R10)(R9*1), Z9
+	VPDPBUSD     Z9, Z7, Z3
+	VPDPBUSD     Z9, Z8, Z4
+	VBROADCASTSS 20(R10)(R9*2), Z9
+	VPDPBUSD     Z9, Z7, Z5
+	VPDPBUSD     Z9, Z8, Z6
+	VMOVUPS      416(SI), Z7
+	VMOVUPS      416(DI), Z8
+	VBROADCASTSS 24(R10), Z9
+	VPDPBUSD     Z9, Z7, Z1
+	VPDPBUSD     Z9, Z8, Z2
+	VBROADCASTSS 24(R10)(R9*1), Z9
+	VPDPBUSD     Z9, Z7, Z3
+	VPDPBUSD     Z9, Z8, Z4
+	VBROADCASTSS 24(R10)(R9*2), Z9
+	VPDPBUSD     Z9, Z7, Z5
+	VPDPBUSD     Z9, Z8, Z6
+	VMOVUPS      480(SI), Z7
+	VMOVUPS      480(DI), Z8
+	VBROADCASTSS 28(R10), Z9
+	VPDPBUSD     Z9, Z7, Z1
+	VPDPBUSD     Z9, Z8, Z2
+	VBROADCASTSS 28(R10)(R9*1), Z9
+	VPDPBUSD     Z9, Z7, Z3
+	VPDPBUSD     Z9, Z8, Z4
+	VBROADCASTSS 28(R10)(R9*2), Z9
+	VPDPBUSD     Z9, Z7, Z5
+	VPDPBUSD     Z9, Z8, Z6
+	VBROADCASTSS 36(R10), Z7
+	VPSLLD       $0x07, Z7, Z7
+	VPSUBD       Z7, Z1, Z1
+	VCVTDQ2PS    Z1, Z1
+	VPSUBD       Z7, Z2, Z2
+	VCVTDQ2PS    Z2, Z2
+	VBROADCASTSS 36(R10)(R9*1), Z7
+	VPSLLD       $0x07, Z7, Z7
+	VPSUBD       Z7, Z3, Z3
+	VCVTDQ2PS    Z3, Z3
+	VPSUBD       Z7, Z4, Z4
+	VCVTDQ2PS    Z4, Z4
+	VBROADCASTSS 36(R10)(R9*2), Z7
+	VPSLLD       $0x07, Z7, Z7
+	VPSUBD       Z7, Z5, Z5
+	VCVTDQ2PS    Z5, Z5
+	VPSUBD       Z7, Z6, Z6
+	VCVTDQ2PS    Z6, Z6
+	VPMOVZXWD    (SI), Z7
+	VPSLLD       $0x10, Z7, Z7
+	VPMOVZXWD    (DI), Z8
+	VPSLLD       $0x10, Z8, Z8
+	VBROADCASTSS 32(R10), Z9
+	VMULPS       Z9, Z7, Z10
+	VFMADD213PS  (AX), Z10, Z1
+	VMOVUPS      Z1, (AX)
+	VMULPS       Z9, Z8, Z9
+	VFMADD213PS  192(AX), Z9, Z2
+	VMOVUPS      Z2, 192(AX)
+	VBROADCASTSS 32(R10)(R9*1), Z9
+	VMULPS       Z9, Z7, Z10
+	VFMADD213PS  64(AX), Z10, Z3
+	VMOVUPS      Z3, 64(AX)
+	VMULPS       Z9, Z8, Z9
+	VFMADD213PS  256(AX), Z9, Z4
+	VMOVUPS      Z4, 256(AX)
+	VBROADCASTSS 32(R10)(R9*2), Z9
+	VMULPS       Z9, Z7, Z7
+	VFMADD213PS  128(AX), Z7, Z5
+	VMOVUPS      Z5, 128(AX)
+	VMULPS       Z9, Z8, Z7
+	VFMADD213PS  320(AX), Z7, Z6
+	VMOVUPS      Z6, 320(AX)
+	ADDQ         $0x28, R10
+	ADDQ         $0x00000220, SI
+	ADDQ         $0x00000220, DI
+	DECQ         R8
+	JNZ          group
+	VMOVUPS      (AX), Z7
+	VMOVUPS      64(AX), Z8
+	VMOVUPS      128(AX), Z9
+	MOVQ         out+0(FP), SI
+	MOVQ         outStride+8(FP), DI
+	SHLQ         $0x02, DI
+	MOVQ         8(CX), R8
+	LEAQ         (SI)(R8*4), SI
+	VMOVUPS      Z7, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Z8, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Z9, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      192(AX), Z7
+	VMOVUPS      256(AX), Z8
+	VMOVUPS      320(AX), Z9
+	MOVQ         out+0(FP), SI
+	MOVQ         outStride+8(FP), DI
+	SHLQ         $0x02, DI
+	MOVQ         8(BX), BX
+	LEAQ         (SI)(BX*4), SI
+	VMOVUPS      Z7, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Z8, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Z9, (SI)
+	ADDQ         DI, SI
+	ADDQ         $0x20, CX
+	SUBQ         $0x02, DX
+	JG           tile
+	VZEROUPPER
+	RET
+
+// func dotInt4AVX512VNNIx3(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
+// Requires: AVX, AVX512F, AVX512VNNI, CMOV, MMX+
+TEXT ·dotInt4AVX512VNNIx3(SB), $448-56
+	LEAQ 63(SP), AX
+	ANDQ $-64, AX
+	MOVQ panels+40(FP), CX
+	MOVQ n+48(FP), DX
+
+tile:
+	// A last panel without a partner is computed twice.
+	LEAQ    16(CX), BX
+	CMPQ    DX, $0x01
+	CMOVQEQ CX, BX
+	MOVQ    (CX), SI
+	MOVQ    b+32(FP), DI
+	LEAQ    (DI)(SI*4), SI
+	MOVQ    (BX), DI
+	MOVQ    b+32(FP), R8
+	LEAQ    (R8)(DI*4), DI
+	MOVQ    groups+24(FP), R8
+	IMUL3Q  $0x28, R8, R9
+	MOVQ    a+16(FP), R10
+	VPXORD  Z0, Z0, Z0
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z0, 192(AX)
+	VMOVUPS Z0, 64(AX)
+	VMOVUPS Z0, 256(AX)
+	VMOVUPS Z0, 128(AX)
+	VMOVUPS Z0, 320(AX)
+
+group:
+	PREFETCHT0   2048(SI)
+	PREFETCHT0   2112(SI)
+	PREFETCHT0   2176(SI)
+	PREFETCHT0   2240(SI)
+	PREFETCHT0   2304(SI)
+	PREFETCHT0   2048(DI)
+	PREFETCHT0   2112(DI)
+	PREFETCHT0   2176(DI)
+	PREFETCHT0   2240(DI)
+	PREFETCHT0   2304(DI)
+	VPXORD       Z1, Z1, Z1
+	VPXORD       Z2, Z2, Z2
+	VPXORD       Z3, Z3, Z3
+	VPXORD       Z4, Z4, Z4
+	VPXORD       Z5, Z5, Z5
+	VPXORD       Z6, Z6, Z6
+	VMOVUPS      32(SI), Z7
+	VPANDD       integerConstants<>+0(SB), Z7, Z7
+	VMOVUPS      32(DI), Z8
+	VPANDD       integerConstants<>+0(SB), Z8, Z8
+	VBROADCASTSS (R10), Z9
+	VPDPBUSD     Z9, Z7, Z1
+	VPDPBUSD     Z9, Z8, Z2
+	VBROADCASTSS (R10)(R9*1), Z9
+	VPDPBUSD     Z9, Z7, Z3
+	VPDPBUSD     Z9, Z8, Z4
+	VBROADCASTSS (R10)(R9*2), Z9
+	VPDPBUSD     Z9, Z7, Z5
+	VPDPBUSD     Z9, Z8, Z6
+	VMOVUPS      32(SI), Z7
+	VPSRLD       $0x04, Z7, Z7
+	VPANDD       integerConstants<>+0(SB), Z7, Z7
+	VMOVUPS      32(DI), Z8
+	VPSRLD       $0x04, Z8, Z8
+	VPANDD       integerConstants<>+0(SB), Z8, Z8
+	VBROADCASTSS 4(R10), Z9
+	VPDPBUSD     Z9, Z7, Z1
+	VPDPBUSD     Z9, Z8, Z2
+	VBROADCASTSS 4(R10)(R9*1), Z9
+	VPDPBUSD     Z9, Z7, Z3
+	VPDPBUSD     Z9, Z8, Z4
+	VBROADCASTSS 4(R10)(R9*2), Z9
+	VPDPBUSD     Z9, Z7, Z5
+	VPDPBUSD     Z9, Z8, Z6
+	VMOVUPS      96(SI), Z7
+	VPANDD       integerConstants<>+0(SB), Z7, Z7
+	VMOVUPS      96(DI), Z8
+	VPANDD       integerConstants<>+0(SB), Z8, Z8
+	VBROADCASTSS 8(R10), Z9
+	VPDPBUSD     Z9, Z7, Z1
+	VPDPBUSD     Z9, Z8, Z2
+	VBROADCASTSS 8(R10)(R9*1), Z9
+	VPDPBUSD     Z9, Z7, Z3
+	VPDPBUSD     Z9, Z8, Z4
+	VBROADCASTSS 8(R10)(R9*2), Z9
+	VPDPBUSD     Z9, Z7, Z5
+	VPDPBUSD     Z9, Z8, Z6
+	VMOVUPS      96(SI), Z7
+	VPSRLD       $0x04, Z7, Z7
+	VPANDD       integerConstants<>+0(SB), Z7, Z7
+	VMOVUPS      96(DI), Z8
+	VPSRLD       $0x04, Z8, Z8
+	VPANDD       integerConstants<>+0(SB), Z8, Z8
+	VBROADCASTSS 12(R10), Z9
+	VPDPBUSD     Z9, Z7, Z1
+	VPDPBUSD     Z9, Z8, Z2
+	VBROADCASTSS 12(R10)(R9*1), Z9
+	VPDPBUSD     Z9, Z7, Z3
+	VPDPBUSD     Z9, Z8, Z4
+	VBROADCASTSS 12(R10)(R9*2), Z9
+	VPDPBUSD     Z9, Z7, Z5
+	VPDPBUSD     Z9, Z8, Z6
+	VMOVUPS      160(SI), Z7
+	VPANDD       integerConstants<>+0(SB), Z7, Z7
+	VMOVUPS      160(DI), Z8
+	VPANDD       integerConstants<>+0(SB), Z8, Z8
+	VBROADCASTSS 16(R10), Z9
+	VPDPBUSD     Z9, Z7, Z1
+	VPDPBUSD     Z9, Z8, Z2
+	VBROADCASTSS 16(R10)(R9*1), Z9
+	VPDPBUSD     Z9, Z7, Z3
+	VPDPBUSD     Z9, Z8, Z4
+	VBROADCASTSS 16(R10)(R9*2), Z9
+	VPDPBUSD     Z9, Z7, Z5
+	VPDPBUSD     Z9, Z8, Z6
+	VMOVUPS      160(SI), Z7
+	VPSRLD       $0x04, Z7, Z7
+	VPANDD       integerConstants<>+0(SB), Z7, Z7
+	VMOVUPS      160(DI), Z8
+	VPSRLD       $0x04, Z8, Z8
+	VPANDD       integerConstants<>+0(SB), Z8, Z8
+	VBROADCASTSS 20(R10), Z9
+	VPDPBUSD     Z9, Z7, Z1
+	VPDPBUSD     Z9, Z8, Z2
+	VBROADCASTSS 20(R10)(R9*1), Z9
+	VPDPBUSD     Z9, Z7, Z3
+	VPDPBUSD     Z9, Z8, Z4
+	VBROADCASTSS 20(R10)(R9*2), Z9
+	VPDPBUSD     Z9, Z7, Z5
+	VPDPBUSD     Z9, Z8, Z6
+	VMOVUPS      224(SI), Z7
+	VPANDD       integerConstants<>+0(SB), Z7, Z7
+	VMOVUPS      224(DI), Z8
+	VPANDD       integerConstants<>+0(SB), Z8, Z8
+	VBROADCASTSS 24(R10), Z9
+	VPDPBUSD     Z9, Z7, Z1
+	VPDPBUSD     Z9, Z8, Z2
+	VBROADCASTSS 24(R10)(R9*1), Z9
+	VPDPBUSD     Z9, Z7, Z3
+	VPDPBUSD     Z9, Z8, Z4
+	VBROADCASTSS 24(R10)(R9*2), Z9
+	VPDPBUSD     Z9, Z7, Z5
+	VPDPBUSD     Z9, Z8, Z6
+	VMOVUPS      224(SI), Z7
+	VPSRLD       $0x04, Z7, Z7
+	VPANDD       integerConstants<>+0(SB), Z7, Z7
+	VMOVUPS      224(DI), Z8
+	VPSRLD       $0x04, Z8, Z8
+	VPANDD       integerConstants<>+0(SB), Z8, Z8
+	VBROADCASTSS 28(R10), Z9
+	VPDPBUSD     Z9, Z7, Z1
+	VPDPBUSD     Z9, Z8, Z2
+	VBROADCASTSS 28(R10)(R9*1), Z9
+	VPDPBUSD     Z9, Z7, Z3
+	VPDPBUSD     Z9, Z8, Z4
+	VBROADCASTSS 28(R10)(R9*2), Z9
+	VPDPBUSD     Z9, Z7, Z5
+	VPDPBUSD     Z9, Z8, Z6
+	VBROADCASTSS 36(R10), Z7
+	VPSLLD       $0x03, Z7, Z7
+	VPSUBD       Z7, Z1, Z1
+	VCVTDQ2PS    Z1, Z1
+	VPSUBD       Z7, Z2, Z2
+	VCVTDQ2PS    Z2, Z2
+	VBROADCASTSS 36(R10)(R9*1), Z7
+	VPSLLD       $0x03, Z7, Z7
+	VPSUBD       Z7, Z3, Z3
+	VCVTDQ2PS    Z3, Z3
+	VPSUBD       Z7, Z4, Z4
+	VCVTDQ2PS    Z4, Z4
+	VBROADCASTSS 36(R10)(R9*2), Z7
+	VPSLLD       $0x03, Z7, Z7
+	VPSUBD       Z7, Z5, Z5
+	VCVTDQ2PS    Z5, Z5
+	VPSUBD       Z7, Z6, Z6
+	VCVTDQ2PS    Z6, Z6
+	VPMOVZXWD    (SI), Z7
+	VPSLLD       $0x10, Z7, Z7
+	VPMOVZXWD    (DI), Z8
+	VPSLLD       $0x10, Z8, Z8
+	VBROADCASTSS 32(R10), Z9
+	VMULPS       Z9, Z7, Z10
+	VFMADD213PS  (AX), Z10, Z1
+	VMOVUPS      Z1, (AX)
+	VMULPS       Z9, Z8, Z9
+	VFMADD213PS  192(AX), Z9, Z2
+	VMOVUPS      Z2, 192(AX)
+	VBROADCASTSS 32(R10)(R9*1), Z9
+	VMULPS       Z9, Z7, Z10
+	VFMADD213PS  64(AX), Z10, Z3
+	VMOVUPS      Z3, 64(AX)
+	VMULPS       Z9, Z8, Z9
+	VFMADD213PS  256(AX), Z9, Z4
+	VMOVUPS      Z4, 256(AX)
+	VBROADCASTSS 32(R10)(R9*2), Z9
+	VMULPS       Z9, Z7, Z7
+	VFMADD213PS  128(AX), Z7, Z5
+	VMOVUPS      Z5, 128(AX)
+	VMULPS       Z9, Z8, Z7
+	VFMADD213PS  320(AX), Z7, Z6
+	VMOVUPS      Z6, 320(AX)
+	ADDQ         $0x28, R10
+	ADDQ         $0x00000120, SI
+	ADDQ         $0x00000120, DI
+	DECQ         R8
+	JNZ          group
+	VMOVUPS      (AX), Z7
+	VMOVUPS      64(AX), Z8
+	VMOVUPS      128(AX), Z9
+	MOVQ         out+0(FP), SI
+	MOVQ         outStride+8(FP), DI
+	SHLQ         $0x02, DI
+	MOVQ         8(CX), R8
+	LEAQ         (SI)(R8*4), SI
+	VMOVUPS      Z7, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Z8, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Z9, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      192(AX), Z7
+	VMOVUPS      256(AX), Z8
+	VMOVUPS      320(AX), Z9
+	MOVQ         out+0(FP), SI
+	MOVQ         outStride+8(FP), DI
+	SHLQ         $0x02, DI
+	MOVQ         8(BX), BX
+	LEAQ         (SI)(BX*4), SI
+	VMOVUPS      Z7, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Z8, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Z9, (SI)
+	ADDQ         DI, SI
+	ADDQ         $0x20, CX
+	SUBQ         $0x02, DX
+	JG           tile
+	VZEROUPPER
+	RET
+
+// func dotInt8AVX512VNNIx4(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
+// Requires: AVX, AVX512F, AVX512VNNI, CMOV, MMX+
+TEXT ·dotInt8AVX512VNNIx4(SB), $576-56
+	LEAQ 63(SP), AX
+	ANDQ $-64, AX
+	MOVQ panels+40(FP), CX
+	MOVQ n+48(FP), DX
+
+tile:
+	// A last panel without a partner is computed twice.
+	LEAQ    16(CX), BX
+	CMPQ    DX, $0x01
+	CMOVQEQ CX, BX
+	MOVQ    (CX), SI
+	MOVQ    b+32(FP), DI
+	LEAQ    (DI)(SI*4), SI
+	MOVQ    (BX), DI
+	MOVQ    b+32(FP), R8
+	LEAQ    (R8)(DI*4), DI
+	MOVQ    groups+24(FP), R8
+	IMUL3Q  $0x28, R8, R9
+	MOVQ    a+16(FP), R10
+	LEAQ    (R9)(R9*2), R11
+	VPXORD  Z0, Z0, Z0
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z0, 256(AX)
+	VMOVUPS Z0, 64(AX)
+	VMOVUPS Z0, 320(AX)
+	VMOVUPS Z0, 128(AX)
+	VMOVUPS Z0, 384(AX)
+	VMOVUPS Z0, 192(AX)
+	VMOVUPS Z0, 448(AX)
+
+group:
+	PREFETCHT0   2048(SI)
+	PREFETCHT0   2112(SI)
+	PREFETCHT0   2176(SI)
+	PREFETCHT0   2240(SI)
+	PREFETCHT0   2304(SI)
+	PREFETCHT0   2368(SI)
+	PREFETCHT0   2432(SI)
+	PREFETCHT0   2496(SI)
+	PREFETCHT0   2560(SI)
+	PREFETCHT0   2048(DI)
+	PREFETCHT0   2112(DI)
+	PREFETCHT0   2176(DI)
+	PREFETCHT0   2240(DI)
+	PREFETCHT0   2304(DI)
+	PREFETCHT0   2368(DI)
+	PREFETCHT0   2432(DI)
+	PREFETCHT0   2496(DI)
+	PREFETCHT0   2560(DI)
+	VPXORD       Z1, Z1, Z1
+	VPXORD       Z2, Z2, Z2
+	VPXORD       Z3, Z3, Z3
+	VPXORD       Z4, Z4, Z4
+	VPXORD       Z5, Z5, Z5
+	VPXORD       Z6, Z6, Z6
+	VPXORD       Z7, Z7, Z7
+	VPXORD       Z8, Z8, Z8
+	VMOVUPS      32(SI), Z9
+	VMOVUPS      32(DI), Z10
+	VBROADCASTSS (R10), Z11
+	VPDPBUSD     Z11, Z9, Z1
+	VPDPBUSD     Z11, Z10, Z2
+	VBROADCASTSS (R10)(R9*1), Z11
+	VPDPBUSD     Z11, Z9, Z3
+	VPDPBUSD     Z11, Z10, Z4
+	VBROADCASTSS (R10)(R9*2), Z11
+	VPDPBUSD     Z11, Z9, Z5
+	VPDPBUSD     Z11, Z10, Z6
+	VBROADCASTSS (R10)(R11*1), Z11
+	VPDPBUSD     Z11, Z9, Z7
+	VPDPBUSD     Z11, Z10, Z8
+	VMOVUPS      96(SI), Z9
+	VMOVUPS      96(DI), Z10
+	VBROADCASTSS 4(R10), Z11
+	VPDPBUSD     Z11, Z9, Z1
+	VPDPBUSD     Z11, Z10, Z2
+	VBROADCASTSS 4(R10)(R9*1), Z11
+	VPDPBUSD     Z11, Z9, Z3
+	VPDPBUSD     Z11, Z10, Z4
+	VBROADCASTSS 4(R10)(R9*2), Z11
+	VPDPBUSD     Z11, Z9, Z5
+	VPDPBUSD     Z11, Z10, Z6
+	VBROADCASTSS 4(R10)(R11*1), Z11
+	VPDPBUSD     Z11, Z9, Z7
+	VPDPBUSD     Z11, Z10, Z8
+	VMOVUPS      160(SI), Z9
+	VMOVUPS      160(DI), Z10
+	VBROADCASTSS 8(R10), Z11
+	VPDPBUSD     Z11, Z9, Z1
+	VPDPBUSD     Z11, Z10, Z2
+	VBROADCASTSS 8(R10)(R9*1), Z11
+	VPDPBUSD     Z11, Z9, Z3
+	VPDPBUSD     Z11, Z10, Z4
+	VBROADCASTSS 8(R10)(R9*2), Z11
+	VPDPBUSD     Z11, Z9, Z5
+	VPDPBUSD     Z11, Z10, Z6
+	VBROADCASTSS 8(R10)(R11*1), Z11
+	VPDPBUSD     Z11, Z9, Z7
+	VPDPBUSD     Z11, Z10, Z8
+	VMOVUPS      224(SI), Z9
+	VMOVUPS      224(DI), Z10
+	VBROADCASTSS 12(R10), Z11
+	VPDPBUSD     Z11, Z9, Z1
+	VPDPBUSD     Z11, Z10, Z2
+	VBROADCASTSS 12(R10)(R9*1), Z11
+	VPDPBUSD     Z11, Z9, Z3
+	VPDPBUSD     Z11, Z10, Z4
+	VBROADCASTSS 12(R10)(R9*2), Z11
+	VPDPBUSD     Z11, Z9, Z5
+	VPDPBUSD     Z11, Z10, Z6
+	VBROADCASTSS 12(R10)(R11*1), Z11
+	VPDPBUSD     Z11, Z9, Z7
+	VPDPBUSD     Z11, Z10, Z8
+	VMOVUPS      288(SI), Z9
+	VMOVUPS      288(DI), Z10
+	VBROADCASTSS 16(R10), Z11
+	VPDPBUSD     Z11, Z9, Z1
+	VPDPBUSD     Z11, Z10, Z2
+	VBROADCASTSS 16(R10)(R9*1), Z11
+	VPDPBUSD     Z11, Z9, Z3
+	VPDPBUSD     Z11, Z10, Z4
+	VBROADCASTSS 16(R10)(R9*2), Z11
+	VPDPBUSD     Z11, Z9, Z5
+	VPDPBUSD     Z11, Z10, Z6
+	VBROADCASTSS 16(R10)(R11*1), Z11
+	VPDPBUSD     Z11, Z9, Z7
+	VPDPBUSD     Z11, Z10, Z8
+	VMOVUPS      352(SI), Z9
+	VMOVUPS      352(DI), Z10
+	VBROADCASTSS 20(R10), Z11
+	VPDPBUSD     Z11, Z9, Z1
+	VPDPBUSD     Z11, Z10, Z2
+	VBROADCASTSS 20(R10)(R9*1), Z11
+	VPDPBUSD     Z11, Z9, Z3
+	VPDPBUSD     Z11, Z10, Z4
+	VBROADCASTSS 20(R10)(R9*2), Z11
+	VPDPBUSD     Z11, Z9, Z5
+	VPDPBUSD     Z11, Z10, Z6
+	VBROADCASTSS 20(R10)(R11*1), Z11
+	VPDPBUSD     Z11, Z9, Z7
+	VPDPBUSD     Z11, Z10, Z8
+	VMOVUPS      416(SI), Z9
+	VMOVUPS      416(DI), Z10
+	VBROADCASTSS 24(R10), Z11
+	VPDPBUSD     Z11, Z9, Z1
+	VPDPBUSD     Z11, Z10, Z2
+	VBROADCASTSS 24(R10)(R9*1), Z11
+	VPDPBUSD     Z11, Z9, Z3
+	VPDPBUSD     Z11, Z10, Z4
+	VBROADCASTSS 24(R10)(R9*2), Z11
+	VPDPBUSD     Z11, Z9, Z5
+	VPDPBUSD     Z11, Z10, Z6
+	VBROADCASTSS 24(R10)(R11*1), Z11
+	VPDPBUSD     Z11, Z9, Z7
+	VPDPBUSD     Z11, Z10, Z8
+	VMOVUPS      480(SI), Z9
+	VMOVUPS      480(DI), Z10
+	VBROADCASTSS 28(R10), Z11
+	VPDPBUSD     Z11, Z9, Z1
+	VPDPBUSD     Z11, Z10, Z2
+	VBROADCASTSS 28(R10)(R9*1), Z11
+	VPDPBUSD     Z11, Z9, Z3
+	VPDPBUSD     Z11, Z10, Z4
+	VBROADCASTSS 28(R10)(R9*2), Z11
+	VPDPBUSD     Z11, Z9, Z5
+	VPDPBUSD     Z11, Z10, Z6
+	VBROADCASTSS 28(R10)(R11*1), Z11
+	VPDPBUSD     Z11, Z9, Z7
+	VPDPBUSD     Z11, Z10, Z8
+	VBROADCASTSS 36(R10), Z9
+	VPSLLD       $0x07, Z9, Z9
+	VPSUBD       Z9, Z1, Z1
+	VCVTDQ2PS    Z1, Z1
+	VPSUBD       Z9, Z2, Z2
+	VCVTDQ2PS    Z2, Z2
+	VBROADCASTSS 36(R10)(R9*1), Z9
+	VPSLLD       $0x07, Z9, Z9
+	VPSUBD       Z9, Z3, Z3
+	VCVTDQ2PS    Z3, Z3
+	VPSUBD       Z9, Z4, Z4
+	VCVTDQ2PS    Z4, Z4
+	VBROADCASTSS 36(R10)(R9*2), Z9
+	VPSLLD       $0x07, Z9, Z9
+	VPSUBD       Z9, Z5, Z5
+	VCVTDQ2PS    Z5, Z5
+	VPSUBD       Z9, Z6, Z6
+	VCVTDQ2PS    Z6, Z6
+	VBROADCASTSS 36(R10)(R11*1), Z9
+	VPSLLD       $0x07, Z9, Z9
+	VPSUBD       Z9, Z7, Z7
+	VCVTDQ2PS    Z7, Z7
+	VPSUBD       Z9, Z8, Z8
+	VCVTDQ2PS    Z8, Z8
+	VPMOVZXWD    (SI), Z9
+	VPSLLD       $0x10, Z9, Z9
+	VPMOVZXWD    (DI), Z10
+	VPSLLD       $0x10, Z10, Z10
+	VBROADCASTSS 32(R10), Z11
+	VMULPS       Z11, Z9, Z12
+	VFMADD213PS  (AX), Z12, Z1
+	VMOVUPS      Z1, (AX)
+	VMULPS       Z11, Z10, Z11
+	VFMADD213PS  256(AX), Z11, Z2
+	VMOVUPS      Z2, 256(AX)
+	VBROADCASTSS 32(R10)(R9*1), Z11
+	VMULPS       Z11, Z9, Z12
+	VFMADD213PS  64(AX), Z12, Z3
+	VMOVUPS      Z3, 64(AX)
+	VMULPS       Z11, Z10, Z11
+	VFMADD213PS  320(AX), Z11, Z4
+	VMOVUPS      Z4, 320(AX)
+	VBROADCASTSS 32(R10)(R9*2), Z11
+	VMULPS       Z11, Z9, Z12
+	VFMADD213PS  128(AX), Z12, Z5
+	VMOVUPS      Z5, 128(AX)
+	VMULPS       Z11, Z10, Z11
+	VFMADD213PS  384(AX), Z11, Z6
+	VMOVUPS      Z6, 384(AX)
+	VBROADCASTSS 32(R10)(R11*1), Z11
+	VMULPS       Z11, Z9, Z9
+	VFMADD213PS  192(AX), Z9, Z7
+	VMOVUPS      Z7, 192(AX)
+	VMULPS       Z11, Z10, Z9
+	VFMADD213PS  448(AX), Z9, Z8
+	VMOVUPS      Z8, 448(AX)
+	ADDQ         $0x28, R10
+	ADDQ         $0x00000220, SI
+	ADDQ         $0x00000220, DI
+	DECQ         R8
+	JNZ          group
+	VMOVUPS      (AX), Z9
+	VMOVUPS      64(AX), Z10
+	VMOVUPS      128(AX), Z11
+	VMOVUPS      192(AX), Z12
+	MOVQ         out+0(FP), SI
+	MOVQ         outStride+8(FP), DI
+	SHLQ         $0x02, DI
+	MOVQ         8(CX), R8
+	LEAQ         (SI)(R8*4), SI
+	VMOVUPS      Z9, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Z10, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Z11, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Z12, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      256(AX), Z9
+	VMOVUPS      320(AX), Z10
+	VMOVUPS      384(AX), Z11
+	VMOVUPS      448(AX), Z12
+	MOVQ         out+0(FP), SI
+	MOVQ         outStride+8(FP), DI
+	SHLQ         $0x02, DI
+	MOVQ         8(BX), BX
+	LEAQ         (SI)(BX*4), SI
+	VMOVUPS      Z9, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Z10, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Z11, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Z12, (SI)
+	ADDQ         DI, SI
+	ADDQ         $0x20, CX
+	SUBQ         $0x02, DX
+	JG           tile
+	VZEROUPPER
+	RET
+
+// func dotInt4AVX512VNNIx4(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
+// Requires: AVX, AVX512F, AVX512VNNI, CMOV, MMX+
+TEXT ·dotInt4AVX512VNNIx4(SB), $576-56
+	LEAQ 63(SP), AX
+	ANDQ $-64, AX
+	MOVQ panels+40(FP), CX
+	MOVQ n+48(FP), DX
+
+tile:
+	// A last panel without a partner is computed twice.
+	LEAQ    16(CX), BX
+	CMPQ    DX, $0x01
+	CMOVQEQ CX, BX
+	MOVQ    (CX), SI
+	MOVQ    b+32(FP), DI
+	LEAQ    (DI)(SI*4), SI
+	MOVQ    (BX), DI
+	MOVQ    b+32(FP), R8
+	LEAQ    (R8)(DI*4), DI
+	MOVQ    groups+24(FP), R8
+	IMUL3Q  $0x28, R8, R9
+	MOVQ    a+16(FP), R10
+	LEAQ    (R9)(R9*2), R11
+	VPXORD  Z0, Z0, Z0
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z0, 256(AX)
+	VMOVUPS Z0, 64(AX)
+	VMOVUPS Z0, 320(AX)
+	VMOVUPS Z0, 128(AX)
+	VMOVUPS Z0, 384(AX)
+	VMOVUPS Z0, 192(AX)
+	VMOVUPS Z0, 448(AX)
+
+group:
+	PREFETCHT0   2048(SI)
+	PREFETCHT0   2112(SI)
+	PREFETCHT0   2176(SI)
+	PREFETCHT0   2240(SI)
+	PREFETCHT0   2304(SI)
+	PREFETCHT0   2048(DI)
+	PREFETCHT0   2112(DI)
+	PREFETCHT0   2176(DI)
+	PREFETCHT0   2240(DI)
+	PREFETCHT0   2304(DI)
+	VPXORD       Z1, Z1, Z1
+	VPXORD       Z2, Z2, Z2
+	VPXORD       Z3, Z3, Z3
+	VPXORD       Z4, Z4, Z4
+	VPXORD       Z5, Z5, Z5
+	VPXORD       Z6, Z6, Z6
+	VPXORD       Z7, Z7, Z7
+	VPXORD       Z8, Z8, Z8
+	VMOVUPS      32(SI), Z9
+	VPANDD       integerConstants<>+0(SB), Z9, Z9
+	VMOVUPS      32(DI), Z10
+	VPANDD       integerConstants<>+0(SB), Z10, Z10
+	VBROADCASTSS (R10), Z11
+	VPDPBUSD     Z11, Z9, Z1
+	VPDPBUSD     Z11, Z10, Z2
+	VBROADCASTSS (R10)(R9*1), Z11
+	VPDPBUSD     Z11, Z9, Z3
+	VPDPBUSD     Z11, Z10, Z4
+	VBROADCASTSS (R10)(R9*2), Z11
+	VPDPBUSD     Z11, Z9, Z5
+	VPDPBUSD     Z11, Z10, Z6
+	VBROADCASTSS (R10)(R11*1), Z11
+	VPDPBUSD     Z11, Z9, Z7
+	VPDPBUSD     Z11, Z10, Z8
+	VMOVUPS      32(SI), Z9
+	VPSRLD       $0x04, Z9, Z9
+	VPANDD       integerConstants<>+0(SB), Z9, Z9
+	VMOVUPS      32(DI), Z10
+	VPSRLD       $0x04, Z10, Z10
+	VPANDD       integerConstants<>+0(SB), Z10, Z10
+	VBROADCASTSS 4(R10), Z11
+	VPDPBUSD     Z11, Z9, Z1
+	VPDPBUSD     Z11, Z10, Z2
+	VBROADCASTSS 4(R10)(R9*1), Z11
+	VPDPBUSD     Z11, Z9, Z3
+	VPDPBUSD     Z11, Z10, Z4
+	VBROADCASTSS 4(R10)(R9*2), Z11
+	VPDPBUSD     Z11, Z9, Z5
+	VPDPBUSD     Z11, Z10, Z6
+	VBROADCASTSS 4(R10)(R11*1), Z11
+	VPDPBUSD     Z11, Z9, Z7
+	VPDPBUSD     Z11, Z10, Z8
+	VMOVUPS      96(SI), Z9
+	VPANDD       integerConstants<>+0(SB), Z9, Z9
+	VMOVUPS      96(DI), Z10
+	VPANDD       integerConstants<>+0(SB), Z10, Z10
+	VBROADCASTSS 8(R10), Z11
+	VPDPBUSD     Z11, Z9, Z1
+	VPDPBUSD     Z11, Z10, Z2
+	VBROADCASTSS 8(R10)(R9*1), Z11
+	VPDPBUSD     Z11, Z9, Z3
+	VPDPBUSD     Z11, Z10, Z4
+	VBROADCASTSS 8(R10)(R9*2), Z11
+	VPDPBUSD     Z11, Z9, Z5
+	VPDPBUSD     Z11, Z10, Z6
+	VBROADCASTSS 8(R10)(R11*1), Z11
+	VPDPBUSD     Z11, Z9, Z7
+	VPDPBUSD     Z11, Z10, Z8
+	VMOVUPS      96(SI), Z9
+	VPSRLD       $0x04, Z9, Z9
+	VPANDD       integerConstants<>+0(SB), Z9, Z9
+	VMOVUPS      96(DI), Z10
+	VPSRLD       $0x04, Z10, Z10
+	VPANDD       integerConstants<>+0(SB), Z10, Z10
+	VBROADCASTSS 12(R10), Z11
+	VPDPBUSD     Z11, Z9, Z1
+	VPDPBUSD     Z11, Z10, Z2
+	VBROADCASTSS 12(R10)(R9*1), Z11
+	VPDPBUSD     Z11, Z9, Z3
+	VPDPBUSD     Z11, Z10, Z4
+	VBROADCASTSS 12(R10)(R9*2), Z11
+	VPDPBUSD     Z11, Z9, Z5
+	VPDPBUSD     Z11, Z10, Z6
+	VBROADCASTSS 12(R10)(R11*1), Z11
+	VPDPBUSD     Z11, Z9, Z7
+	VPDPBUSD     Z11, Z10, Z8
+	VMOVUPS      160(SI), Z9
+	VPANDD       integerConstants<>+0(SB), Z9, Z9
+	VMOVUPS      160(DI), Z10
+	VPANDD       integerConstants<>+0(SB), Z10, Z10
+	VBROADCASTSS 16(R10), Z11
+	VPDPBUSD     Z11, Z9, Z1
+	VPDPBUSD     Z11, Z10, Z2
+	VBROADCASTSS 16(R10)(R9*1), Z11
+	VPDPBUSD     Z11, Z9, Z3
+	VPDPBUSD     Z11, Z10, Z4
+	VBROADCASTSS 16(R10)(R9*2), Z11
+	VPDPBUSD     Z11, Z9, Z5
+	VPDPBUSD     Z11, Z10, Z6
+	VBROADCASTSS 16(R10)(R11*1), Z11
+	VPDPBUSD     Z11, Z9, Z7
+	VPDPBUSD     Z11, Z10, Z8
+	VMOVUPS      160(SI), Z9
+	VPSRLD       $0x04, Z9, Z9
+	VPANDD       integerConstants<>+0(SB), Z9, Z9
+	VMOVUPS      160(DI), Z10
+	VPSRLD       $0x04, Z10, Z10
+	VPANDD       integerConstants<>+0(SB), Z10, Z10
+	VBROADCASTSS 20(R10), Z11
+	VPDPBUSD     Z11, Z9, Z1
+	VPDPBUSD     Z11, Z10, Z2
+	VBROADCASTSS 20(R10)(R9*1), Z11
+	VPDPBUSD     Z11, Z9, Z3
+	VPDPBUSD     Z11, Z10, Z4
+	VBROADCASTSS 20(R10)(R9*2), Z11
+	VPDPBUSD     Z11, Z9, Z5
+	VPDPBUSD     Z11, Z10, Z6
+	VBROADCASTSS 20(R10)(R11*1), Z11
+	VPDPBUSD     Z11, Z9, Z7
+	VPDPBUSD     Z11, Z10, Z8
+	VMOVUPS      224(SI), Z9
+	VPANDD       integerConstants<>+0(SB), Z9, Z9
+	VMOVUPS      224(DI), Z10
+	VPANDD       integerConstants<>+0(SB), Z10, Z10
+	VBROADCASTSS 24(R10), Z11
+	VPDPBUSD     Z11, Z9, Z1
+	VPDPBUSD     Z11, Z10, Z2
+	VBROADCASTSS 24(R10)(R9*1), Z11
+	VPDPBUSD     Z11, Z9, Z3
+	VPDPBUSD     Z11, Z10, Z4
+	VBROADCASTSS 24(R10)(R9*2), Z11
+	VPDPBUSD     Z11, Z9, Z5
+	VPDPBUSD     Z11, Z10, Z6
+	VBROADCASTSS 24(R10)(R11*1), Z11
+	VPDPBUSD     Z11, Z9, Z7
+	VPDPBUSD     Z11, Z10, Z8
+	VMOVUPS      224(SI), Z9
+	VPSRLD       $0x04, Z9, Z9
+	VPANDD       integerConstants<>+0(SB), Z9, Z9
+	VMOVUPS      224(DI), Z10
+	VPSRLD       $0x04, Z10, Z10
+	VPANDD       integerConstants<>+0(SB), Z10, Z10
+	VBROADCASTSS 28(R10), Z11
+	VPDPBUSD     Z11, Z9, Z1
+	VPDPBUSD     Z11, Z10, Z2
+	VBROADCASTSS 28(R10)(R9*1), Z11
+	VPDPBUSD     Z11, Z9, Z3
+	VPDPBUSD     Z11, Z10, Z4
+	VBROADCASTSS 28(R10)(R9*2), Z11
+	VPDPBUSD     Z11, Z9, Z5
+	VPDPBUSD     Z11, Z10, Z6
+	VBROADCASTSS 28(R10)(R11*1), Z11
+	VPDPBUSD     Z11, Z9, Z7
+	VPDPBUSD     Z11, Z10, Z8
+	VBROADCASTSS 36(R10), Z9
+	VPSLLD       $0x03, Z9, Z9
+	VPSUBD       Z9, Z1, Z1
+	VCVTDQ2PS    Z1, Z1
+	VPSUBD       Z9, Z2, Z2
+	VCVTDQ2PS    Z2, Z2
+	VBROADCASTSS 36(R10)(R9*1), Z9
+	VPSLLD       $0x03, Z9, Z9
+	VPSUBD       Z9, Z3, Z3
+	VCVTDQ2PS    Z3, Z3
+	VPSUBD       Z9, Z4, Z4
+	VCVTDQ2PS    Z4, Z4
+	VBROADCASTSS 36(R10)(R9*2), Z9
+	VPSLLD       $0x03, Z9, Z9
+	VPSUBD       Z9, Z5, Z5
+	VCVTDQ2PS    Z5, Z5
+	VPSUBD       Z9, Z6, Z6
+	VCVTDQ2PS    Z6, Z6
+	VBROADCASTSS 36(R10)(R11*1), Z9
+	VPSLLD       $0x03, Z9, Z9
+	VPSUBD       Z9, Z7, Z7
+	VCVTDQ2PS    Z7, Z7
+	VPSUBD       Z9, Z8, Z8
+	VCVTDQ2PS    Z8, Z8
+	VPMOVZXWD    (SI), Z9
+	VPSLLD       $0x10, Z9, Z9
+	VPMOVZXWD    (DI), Z10
+	VPSLLD       $0x10, Z10, Z10
+	VBROADCASTSS 32(R10), Z11
+	VMULPS       Z11, Z9, Z12
+	VFMADD213PS  (AX), Z12, Z1
+	VMOVUPS      Z1, (AX)
+	VMULPS       Z11, Z10, Z11
+	VFMADD213PS  256(AX), Z11, Z2
+	VMOVUPS      Z2, 256(AX)
+	VBROADCASTSS 32(R10)(R9*1), Z11
+	VMULPS       Z11, Z9, Z12
+	VFMADD213PS  64(AX), Z12, Z3
+	VMOVUPS      Z3, 64(AX)
+	VMULPS       Z11, Z10, Z11
+	VFMADD213PS  320(AX), Z11, Z4
+	VMOVUPS      Z4, 320(AX)
+	VBROADCASTSS 32(R10)(R9*2), Z11
+	VMULPS       Z11, Z9, Z12
+	VFMADD213PS  128(AX), Z12, Z5
+	VMOVUPS      Z5, 128(AX)
+	VMULPS       Z11, Z10, Z11
+	VFMADD213PS  384(AX), Z11, Z6
+	VMOVUPS      Z6, 384(AX)
+	VBROADCASTSS 32(R10)(R11*1), Z11
+	VMULPS       Z11, Z9, Z9
+	VFMADD213PS  192(AX), Z9, Z7
+	VMOVUPS      Z7, 192(AX)
+	VMULPS       Z11, Z10, Z9
+	VFMADD213PS  448(AX), Z9, Z8
+	VMOVUPS      Z8, 448(AX)
+	ADDQ         $0x28, R10
+	ADDQ         $0x00000120, SI
+	ADDQ         $0x00000120, DI
+	DECQ         R8
+	JNZ          group
+	VMOVUPS      (AX), Z9
+	VMOVUPS      64(AX), Z10
+	VMOVUPS      128(AX), Z11
+	VMOVUPS      192(AX), Z12
+	MOVQ         out+0(FP), SI
+	MOVQ         outStride+8(FP), DI
+	SHLQ         $0x02, DI
+	MOVQ         8(CX), R8
+	LEAQ         (SI)(R8*4), SI
+	VMOVUPS      Z9, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Z10, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Z11, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Z12, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      256(AX), Z9
+	VMOVUPS      320(AX), Z10
+	VMOVUPS      384(AX), Z11
+	VMOVUPS      448(AX), Z12
+	MOVQ         out+0(FP), SI
+	MOVQ         outStride+8(FP), DI
+	SHLQ         $0x02, DI
+	MOVQ         8(BX), BX
+	LEAQ         (SI)(BX*4), SI
+	VMOVUPS      Z9, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Z10, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Z11, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Z12, (SI)
+	ADDQ         DI, SI
+	ADDQ         $0x20, CX
+	SUBQ         $0x02, DX
+	JG           tile
+	VZEROUPPER
+	RET
+
+// func dotInt8AVX512VNNIx5(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
+// Requires: AVX, AVX512F, AVX512VNNI, CMOV, MMX+
+TEXT ·dotInt8AVX512VNNIx5(SB), $704-56
+	LEAQ 63(SP), AX
+	ANDQ $-64, AX
+	MOVQ panels+40(FP), CX
+	MOVQ n+48(FP), DX
+
+tile:
+	// A last panel without a partner is computed twice.
+	LEAQ    16(CX), BX
+	CMPQ    DX, $0x01
+	CMOVQEQ CX, BX
+	MOVQ    (CX), SI
+	MOVQ    b+32(FP), DI
+	LEAQ    (DI)(SI*4), SI
+	MOVQ    (BX), DI
+	MOVQ    b+32(FP), R8
+	LEAQ    (R8)(DI*4), DI
+	MOVQ    groups+24(FP), R8
+	IMUL3Q  $0x28, R8, R9
+	MOVQ    a+16(FP), R10
+	LEAQ    (R9)(R9*2), R11
+	LEAQ    (R10)(R9*4), R12
+	VPXORD  Z0, Z0, Z0
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z0, 320(AX)
+	VMOVUPS Z0, 64(AX)
+	VMOVUPS Z0, 384(AX)
+	VMOVUPS Z0, 128(AX)
+	VMOVUPS Z0, 448(AX)
+	VMOVUPS Z0, 192(AX)
+	VMOVUPS Z0, 512(AX)
+	VMOVUPS Z0, 256(AX)
+	VMOVUPS Z0, 576(AX)
+
+group:
+	PREFETCHT0   2048(SI)
+	PREFETCHT0   2112(SI)
+	PREFETCHT0   2176(SI)
+	PREFETCHT0   2240(SI)
+	PREFETCHT0   2304(SI)
+	PREFETCHT0   2368(SI)
+	PREFETCHT0   2432(SI)
+	PREFETCHT0   2496(SI)
+	PREFETCHT0   2560(SI)
+	PREFETCHT0   2048(DI)
+	PREFETCHT0   2112(DI)
+	PREFETCHT0   2176(DI)
+	PREFETCHT0   2240(DI)
+	PREFETCHT0   2304(DI)
+	PREFETCHT0   2368(DI)
+	PREFETCHT0   2432(DI)
+	PREFETCHT0   2496(DI)
+	PREFETCHT0   2560(DI)
+	VPXORD       Z1, Z1, Z1
+	VPXORD       Z2, Z2, Z2
+	VPXORD       Z3, Z3, Z3
+	VPXORD       Z4, Z4, Z4
+	VPXORD       Z5, Z5, Z5
+	VPXORD       Z6, Z6, Z6
+	VPXORD       Z7, Z7, Z7
+	VPXORD       Z8, Z8, Z8
+	VPXORD       Z9, Z9, Z9
+	VPXORD       Z10, Z10, Z10
+	VMOVUPS      32(SI), Z11
+	VMOVUPS      32(DI), Z12
+	VBROADCASTSS (R10), Z13
+	VPDPBUSD     Z13, Z11, Z1
+	VPDPBUSD     Z13, Z12, Z2
+	VBROADCASTSS (R10)(R9*1), Z13
+	VPDPBUSD     Z13, Z11, Z3
+	VPDPBUSD     Z13, Z12, Z4
+	VBROADCASTSS (R10)(R9*2), Z13
+	VPDPBUSD     Z13, Z11, Z5
+	VPDPBUSD     Z13, Z12, Z6
+	VBROADCASTSS (R10)(R11*1), Z13
+	VPDPBUSD     Z13, Z11, Z7
+	VPDPBUSD     Z13, Z12, Z8
+	VBROADCASTSS (R12), Z13
+	VPDPBUSD     Z13, Z11, Z9
+	VPDPBUSD     Z13, Z12, Z10
+	VMOVUPS      96(SI), Z11
+	VMOVUPS      96(DI), Z12
+	VBROADCASTSS 4(R10), Z13
+	VPDPBUSD     Z13, Z11, Z1
+	VPDPBUSD     Z13, Z12, Z2
+	VBROADCASTSS 4(R10)(R9*1), Z13
+	VPDPBUSD     Z13, Z11, Z3
+	VPDPBUSD     Z13, Z12, Z4
+	VBROADCASTSS 4(R10)(R9*2), Z13
+	VPDPBUSD     Z13, Z11, Z5
+	VPDPBUSD     Z13, Z12, Z6
+	VBROADCASTSS 4(R10)(R11*1), Z13
+	VPDPBUSD     Z13, Z11, Z7
+	VPDPBUSD     Z13, Z12, Z8
+	VBROADCASTSS 4(R12), Z13
+	VPDPBUSD     Z13, Z11, Z9
+	VPDPBUSD     Z13, Z12, Z10
+	VMOVUPS      160(SI), Z11
+	VMOVUPS      160(DI), Z12
+	VBROADCASTSS 8(R10), Z13
+	VPDPBUSD     Z13, Z11, Z1
+	VPDPBUSD     Z13, Z12, Z2
+	VBROADCASTSS 8(R10)(R9*1), Z13
+	VPDPBUSD     Z13, Z11, Z3
+	VPDPBUSD     Z13, Z12, Z4
+	VBROADCASTSS 8(R10)(R9*2), Z13
+	VPDPBUSD     Z13, Z11, Z5
+	VPDPBUSD     Z13, Z12, Z6
+	VBROADCASTSS 8(R10)(R11*1), Z13
+	VPDPBUSD     Z13, Z11, Z7
+	VPDPBUSD     Z13, Z12, Z8
+	VBROADCASTSS 8(R12), Z13
+	VPDPBUSD     Z13, Z11, Z9
+	VPDPBUSD     Z13, Z12, Z10
+	VMOVUPS      224(SI), Z11
+	VMOVUPS      224(DI), Z12
+	VBROADCASTSS 12(R10), Z13
+	VPDPBUSD     Z13, Z11, Z1
+	VPDPBUSD     Z13, Z12, Z2
+	VBROADCASTSS 12(R10)(R9*1), Z13
+	VPDPBUSD     Z13, Z11, Z3
+	VPDPBUSD     Z13, Z12, Z4
+	VBROADCASTSS 12(R10)(R9*2), Z13
+	VPDPBUSD     Z13, Z11, Z5
+	VPDPBUSD     Z13, Z12, Z6
+	VBROADCASTSS 12(R10)(R11*1), Z13
+	VPDPBUSD     Z13, Z11, Z7
+	VPDPBUSD     Z13, Z12, Z8
+	VBROADCASTSS 12(R12), Z13
+	VPDPBUSD     Z13, Z11, Z9
+	VPDPBUSD     Z13, Z12, Z10
+	VMOVUPS      288(SI), Z11
+	VMOVUPS      288(DI), Z12
+	VBROADCASTSS 16(R10), Z13
+	VPDPBUSD     Z13, Z11, Z1
+	VPDPBUSD     Z13, Z12, Z2
+	VBROADCASTSS 16(R10)(R9*1), Z13
+	VPDPBUSD     Z13, Z11, Z3
+	VPDPBUSD     Z13, Z12, Z4
+	VBROADCASTSS 16(R10)(R9*2), Z13
+	VPDPBUSD     Z13, Z11, Z5
+	VPDPBUSD     Z13, Z12, Z6
+	VBROADCASTSS 16(R10)(R11*1), Z13
+	VPDPBUSD     Z13, Z11, Z7
+	VPDPBUSD     Z13, Z12, Z8
+	VBROADCASTSS 16(R12), Z13
+	VPDPBUSD     Z13, Z11, Z9
+	VPDPBUSD     Z13, Z12, Z10
+	VMOVUPS      352(SI), Z11
+	VMOVUPS      352(DI), Z12
+	VBROADCASTSS 20(R10), Z13
+	VPDPBUSD     Z13, Z11, Z1
+	VPDPBUSD     Z13, Z12, Z2
+	VBROADCASTSS 20(R10)(R9*1), Z13
+	VPDPBUSD     Z13, Z11, Z3
+	VPDPBUSD     Z13, Z12, Z4
+	VBROADCASTSS 20(R10)(R9*2), Z13
+	VPDPBUSD     Z13, Z11, Z5
+	VPDPBUSD     Z13, Z12, Z6
+	VBROADCASTSS 20(R10)(R11*1), Z13
+	VPDPBUSD     Z13, Z11, Z7
+	VPDPBUSD     Z13, Z12, Z8
+	VBROADCASTSS 20(R12), Z13
+	VPDPBUSD     Z13, Z11, Z9
+	VPDPBUSD     Z13, Z12, Z10
+	VMOVUPS      416(SI), Z11
+	VMOVUPS      416(DI), Z12
+	VBROADCASTSS 24(R10), Z13
+	VPDPBUSD     Z13, Z11, Z1
+	VPDPBUSD     Z13, Z12, Z2
+	VBROADCASTSS 24(R10)(R9*1), Z13
+	VPDPBUSD     Z13, Z11, Z3
+	VPDPBUSD     Z13, Z12, Z4
+	VBROADCASTSS 24(R10)(R9*2), Z13
+	VPDPBUSD     Z13, Z11, Z5
+	VPDPBUSD     Z13, Z12, Z6
+	VBROADCASTSS 24(R10)(R11*1), Z13
+	VPDPBUSD     Z13, Z11, Z7
+	VPDPBUSD     Z13, Z12, Z8
+	VBROADCASTSS 24(R12), Z13
+	VPDPBUSD     Z13, Z11, Z9
+	VPDPBUSD     Z13, Z12, Z10
+	VMOVUPS      480(SI), Z11
+	VMOVUPS      480(DI), Z12
+	VBROADCASTSS 28(R10), Z13
+	VPDPBUSD     Z13, Z11, Z1
+	VPDPBUSD     Z13, Z12, Z2
+	VBROADCASTSS 28(R10)(R9*1), Z13
+	VPDPBUSD     Z13, Z11, Z3
+	VPDPBUSD     Z13, Z12, Z4
+	VBROADCASTSS 28(R10)(R9*2), Z13
+	VPDPBUSD     Z13, Z11, Z5
+	VPDPBUSD     Z13, Z12, Z6
+	VBROADCASTSS 28(R10)(R11*1), Z13
+	VPDPBUSD     Z13, Z11, Z7
+	VPDPBUSD     Z13, Z12, Z8
+	VBROADCASTSS 28(R12), Z13
+	VPDPBUSD     Z13, Z11, Z9
+	VPDPBUSD     Z13, Z12, Z10
+	VBROADCASTSS 36(R10), Z11
+	VPSLLD       $0x07, Z11, Z11
+	VPSUBD       Z11, Z1, Z1
+	VCVTDQ2PS    Z1, Z1
+	VPSUBD       Z11, Z2, Z2
+	VCVTDQ2PS    Z2, Z2
+	VBROADCASTSS 36(R10)(R9*1), Z11
+	VPSLLD       $0x07, Z11, Z11
+	VPSUBD       Z11, Z3, Z3
+	VCVTDQ2PS    Z3, Z3
+	VPSUBD       Z11, Z4, Z4
+	VCVTDQ2PS    Z4, Z4
+	VBROADCASTSS 36(R10)(R9*2), Z11
+	VPSLLD       $0x07, Z11, Z11
+	VPSUBD       Z11, Z5, Z5
+	VCVTDQ2PS    Z5, Z5
+	VPSUBD       Z11, Z6, Z6
+	VCVTDQ2PS    Z6, Z6
+	VBROADCASTSS 36(R10)(R11*1), Z11
+	VPSLLD       $0x07, Z11, Z11
+	VPSUBD       Z11, Z7, Z7
+	VCVTDQ2PS    Z7, Z7
+	VPSUBD       Z11, Z8, Z8
+	VCVTDQ2PS    Z8, Z8
+	VBROADCASTSS 36(R12), Z11
+	VPSLLD       $0x07, Z11, Z11
+	VPSUBD       Z11, Z9, Z9
+	VCVTDQ2PS    Z9, Z9
+	VPSUBD       Z11, Z10, Z10
+	VCVTDQ2PS    Z10, Z10
+	VPMOVZXWD    (SI), Z11
+	VPSLLD       $0x10, Z11, Z11
+	VPMOVZXWD    (DI), Z12
+	VPSLLD       $0x10, Z12, Z12
+	VBROADCASTSS 32(R10), Z13
+	VMULPS       Z13, Z11, Z14
+	VFMADD213PS  (AX), Z14, Z1
+	VMOVUPS      Z1, (AX)
+	VMULPS       Z13, Z12, Z13
+	VFMADD213PS  320(AX), Z13, Z2
+	VMOVUPS      Z2, 320(AX)
+	VBROADCASTSS 32(R10)(R9*1), Z13
+	VMULPS       Z13, Z11, Z14
+	VFMADD213PS  64(AX), Z14, Z3
+	VMOVUPS      Z3, 64(AX)
+	VMULPS       Z13, Z12, Z13
+	VFMADD213PS  384(AX), Z13, Z4
+	VMOVUPS      Z4, 384(AX)
+	VBROADCASTSS 32(R10)(R9*2), Z13
+	VMULPS       Z13, Z11, Z14
+	VFMADD213PS  128(AX), Z14, Z5
+	VMOVUPS      Z5, 128(AX)
+	VMULPS       Z13, Z12, Z13
+	VFMADD213PS  448(AX), Z13, Z6
+	VMOVUPS      Z6, 448(AX)
+	VBROADCASTSS 32(R10)(R11*1), Z13
+	VMULPS       Z13, Z11, Z14
+	VFMADD213PS  192(AX), Z14, Z7
+	VMOVUPS      Z7, 192(AX)
+	VMULPS       Z13, Z12, Z13
+	VFMADD213PS  512(AX), Z13, Z8
+	VMOVUPS      Z8, 512(AX)
+	VBROADCASTSS 32(R12), Z13
+	VMULPS       Z13, Z11, Z11
+	VFMADD213PS  256(AX), Z11, Z9
+	VMOVUPS      Z9, 256(AX)
+	VMULPS       Z13, Z12, Z11
+	VFMADD213PS  576(AX), Z11, Z10
+	VMOVUPS      Z10, 576(AX)
+	ADDQ         $0x28, R10
+	ADDQ         $0x28, R12
+	ADDQ         $0x00000220, SI
+	ADDQ         $0x00000220, DI
+	DECQ         R8
+	JNZ          group
+	VMOVUPS      (AX), Z11
+	VMOVUPS      64(AX), Z12
+	VMOVUPS      128(AX), Z13
+	VMOVUPS      192(AX), Z14
+	VMOVUPS      256(AX), Z15
+	MOVQ         out+0(FP), SI
+	MOVQ         outStride+8(FP), DI
+	SHLQ         $0x02, DI
+	MOVQ         8(CX), R8
+	LEAQ         (SI)(R8*4), SI
+	VMOVUPS      Z11, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Z12, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Z13, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Z14, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Z15, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      320(AX), Z11
+	VMOVUPS      384(AX), Z12
+	VMOVUPS      448(AX), Z13
+	VMOVUPS      512(AX), Z14
+	VMOVUPS      576(AX), Z15
+	MOVQ         out+0(FP), SI
+	MOVQ         outStride+8(FP), DI
+	SHLQ         $0x02, DI
+	MOVQ         8(BX), BX
+	LEAQ         (SI)(BX*4), SI
+	VMOVUPS      Z11, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Z12, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Z13, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Z14, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Z15, (SI)
+	ADDQ         DI, SI
+	ADDQ         $0x20, CX
+	SUBQ         $0x02, DX
+	JG           tile
+	VZEROUPPER
+	RET
+
+// func dotInt4AVX512VNNIx5(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
+// Requires: AVX, AVX512F, AVX512VNNI, CMOV, MMX+
+TEXT ·dotInt4AVX512VNNIx5(SB), $704-56
+	LEAQ 63(SP), AX
+	ANDQ $-64, AX
+	MOVQ panels+40(FP), CX
+	MOVQ n+48(FP), DX
+
+tile:
+	// A last panel without a partner is computed twice.
+	LEAQ    16(CX), BX
+	CMPQ    DX, $0x01
+	CMOVQEQ CX, BX
+	MOVQ    (CX), SI
+	MOVQ    b+32(FP), DI
+	LEAQ    (DI)(SI*4), SI
+	MOVQ    (BX), DI
+	MOVQ    b+32(FP), R8
+	LEAQ    (R8)(DI*4), DI
+	MOVQ    groups+24(FP), R8
+	IMUL3Q  $0x28, R8, R9
+	MOVQ    a+16(FP), R10
+	LEAQ    (R9)(R9*2), R11
+	LEAQ    (R10)(R9*4), R12
+	VPXORD  Z0, Z0, Z0
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z0, 320(AX)
+	VMOVUPS Z0, 64(AX)
+	VMOVUPS Z0, 384(AX)
+	VMOVUPS Z0, 128(AX)
+	VMOVUPS Z0, 448(AX)
+	VMOVUPS Z0, 192(AX)
+	VMOVUPS Z0, 512(AX)
+	VMOVUPS Z0, 256(AX)
+	VMOVUPS Z0, 576(AX)
+
+group:
+	PREFETCHT0   2048(SI)
+	PREFETCHT0   2112(SI)
+	PREFETCHT0   2176(SI)
+	PREFETCHT0   2240(SI)
+	PREFETCHT0   2304(SI)
+	PREFETCHT0   2048(DI)
+	PREFETCHT0   2112(DI)
+	PREFETCHT0   2176(DI)
+	PREFETCHT0   2240(DI)
+	PREFETCHT0   2304(DI)
+	VPXORD       Z1, Z1, Z1
+	VPXORD       Z2, Z2, Z2
+	VPXORD       Z3, Z3, Z3
+	VPXORD       Z4, Z4, Z4
+	VPXORD       Z5, Z5, Z5
+	VPXORD       Z6, Z6, Z6
+	VPXORD       Z7, Z7, Z7
+	VPXORD       Z8, Z8, Z8
+	VPXORD       Z9, Z9, Z9
+	VPXORD       Z10, Z10, Z10
+	VMOVUPS      32(SI), Z11
+	VPANDD       integerConstants<>+0(SB), Z11, Z11
+	VMOVUPS      32(DI), Z12
+	VPANDD       integerConstants<>+0(SB), Z12, Z12
+	VBROADCASTSS (R10), Z13
+	VPDPBUSD     Z13, Z11, Z1
+	VPDPBUSD     Z13, Z12, Z2
+	VBROADCASTSS (R10)(R9*1), Z13
+	VPDPBUSD     Z13, Z11, Z3
+	VPDPBUSD     Z13, Z12, Z4
+	VBROADCASTSS (R10)(R9*2), Z13
+	VPDPBUSD     Z13, Z11, Z5
+	VPDPBUSD     Z13, Z12, Z6
+	VBROADCASTSS (R10)(R11*1), Z13
+	VPDPBUSD     Z13, Z11, Z7
+	VPDPBUSD     Z13, Z12, Z8
+	VBROADCASTSS (R12), Z13
+	VPDPBUSD     Z13, Z11, Z9
+	VPDPBUSD     Z13, Z12, Z10
+	VMOVUPS      32(SI), Z11
+	VPSRLD       $0x04, Z11, Z11
+	VPANDD       integerConstants<>+0(SB), Z11, Z11
+	VMOVUPS      32(DI), Z12
+	VPSRLD       $0x04, Z12, Z12
+	VPANDD       integerConstants<>+0(SB), Z12, Z12
+	VBROADCASTSS 4(R10), Z13
+	VPDPBUSD     Z13, Z11, Z1
+	VPDPBUSD     Z13, Z12, Z2
+	VBROADCASTSS 4(R10)(R9*1), Z13
+	VPDPBUSD     Z13, Z11, Z3
+	VPDPBUSD     Z13, Z12, Z4
+	VBROADCASTSS 4(R10)(R9*2), Z13
+	VPDPBUSD     Z13, Z11, Z5
+	VPDPBUSD     Z13, Z12, Z6
+	VBROADCASTSS 4(R10)(R11*1), Z13
+	VPDPBUSD     Z13, Z11, Z7
+	VPDPBUSD     Z13, Z12, Z8
+	VBROADCASTSS 4(R12), Z13
+	VPDPBUSD     Z13, Z11, Z9
+	VPDPBUSD     Z13, Z12, Z10
+	VMOVUPS      96(SI), Z11
+	VPANDD       integerConstants<>+0(SB), Z11, Z11
+	VMOVUPS      96(DI), Z12
+	VPANDD       integerConstants<>+0(SB), Z12, Z12
+	VBROADCASTSS 8(R10), Z13
+	VPDPBUSD     Z13, Z11, Z1
+	VPDPBUSD     Z13, Z12, Z2
+	VBROADCASTSS 8(R10)(R9*1), Z13
+	VPDPBUSD     Z13, Z11, Z3
+	VPDPBUSD     Z13, Z12, Z4
+	VBROADCASTSS 8(R10)(R9*2), Z13
+	VPDPBUSD     Z13, Z11, Z5
+	VPDPBUSD     Z13, Z12, Z6
+	VBROADCASTSS 8(R10)(R11*1), Z13
+	VPDPBUSD     Z13, Z11, Z7
+	VPDPBUSD     Z13, Z12, Z8
+	VBROADCASTSS 8(R12), Z13
+	VPDPBUSD     Z13, Z11, Z9
+	VPDPBUSD     Z13, Z12, Z10
+	VMOVUPS      96(SI), Z11
+	VPSRLD       $0x04, Z11, Z11
+	VPANDD       integerConstants<>+0(SB), Z11, Z11
+	VMOVUPS      96(DI), Z12
+	VPSRLD       $0x04, Z12, Z12
+	VPANDD       integerConstants<>+0(SB), Z12, Z12
+	VBROADCASTSS 12(R10), Z13
+	VPDPBUSD     Z13, Z11, Z1
+	VPDPBUSD     Z13, Z12, Z2
+	VBROADCASTSS 12(R10)(R9*1), Z13
+	VPDPBUSD     Z13, Z11, Z3
+	VPDPBUSD     Z13, Z12, Z4
+	VBROADCASTSS 12(R10)(R9*2), Z13
+	VPDPBUSD     Z13, Z11, Z5
+	VPDPBUSD     Z13, Z12, Z6
+	VBROADCASTSS 12(R10)(R11*1), Z13
+	VPDPBUSD     Z13, Z11, Z7
+	VPDPBUSD     Z13, Z12, Z8
+	VBROADCASTSS 12(R12), Z13
+	VPDPBUSD     Z13, Z11, Z9
+	VPDPBUSD     Z13, Z12, Z10
+	VMOVUPS      160(SI), Z11
+	VPANDD       integerConstants<>+0(SB), Z11, Z11
+	VMOVUPS      160(DI), Z12
+	VPANDD       integerConstants<>+0(SB), Z12, Z12
+	VBROADCASTSS 16(R10), Z13
+	VPDPBUSD     Z13, Z11, Z1
+	VPDPBUSD     Z13, Z12, Z2
+	VBROADCASTSS 16(R10)(R9*1), Z13
+	VPDPBUSD     Z13, Z11, Z3
+	VPDPBUSD     Z13, Z12, Z4
+	VBROADCASTSS 16(R10)(R9*2), Z13
+	VPDPBUSD     Z13, Z11, Z5
+	VPDPBUSD     Z13, Z12, Z6
+	VBROADCASTSS 16(R10)(R11*1), Z13
+	VPDPBUSD     Z13, Z11, Z7
+	VPDPBUSD     Z13, Z12, Z8
+	VBROADCASTSS 16(R12), Z13
+	VPDPBUSD     Z13, Z11, Z9
+	VPDPBUSD     Z13, Z12, Z10
+	VMOVUPS      160(SI), Z11
+	VPSRLD       $0x04, Z11, Z11
+	VPANDD       integerConstants<>+0(SB), Z11, Z11
+	VMOVUPS      160(DI), Z12
+	VPSRLD       $0x04, Z12, Z12
+	VPANDD       integerConstants<>+0(SB), Z12, Z12
+	VBROADCASTSS 20(R10), Z13
+	VPDPBUSD     Z13, Z11, Z1
+	VPDPBUSD     Z13, Z12, Z2
+	VBROADCASTSS 20(R10)(R9*1), Z13
+	VPDPBUSD     Z13, Z11, Z3
+	VPDPBUSD     Z13, Z12, Z4
+	VBROADCASTSS 20(R10)(R9*2), Z13
+	VPDPBUSD     Z13, Z11, Z5
+	VPDPBUSD     Z13, Z12, Z6
+	VBROADCASTSS 20(R10)(R11*1), Z13
+	VPDPBUSD     Z13, Z11, Z7
+	VPDPBUSD     Z13, Z12, Z8
+	VBROADCASTSS 20(R12), Z13
+	VPDPBUSD     Z13, Z11, Z9
+	VPDPBUSD     Z13, Z12, Z10
+	VMOVUPS      224(SI), Z11
+	VPANDD       integerConstants<>+0(SB), Z11, Z11
+	VMOVUPS      224(DI), Z12
+	VPANDD       integerConstants<>+0(SB), Z12, Z12
+	VBROADCASTSS 24(R10), Z13
+	VPDPBUSD     Z13, Z11, Z1
+	VPDPBUSD     Z13, Z12, Z2
+	VBROADCASTSS 24(R10)(R9*1), Z13
+	VPDPBUSD     Z13, Z11, Z3
+	VPDPBUSD     Z13, Z12, Z4
+	VBROADCASTSS 24(R10)(R9*2), Z13
+	VPDPBUSD     Z13, Z11, Z5
+	VPDPBUSD     Z13, Z12, Z6
+	VBROADCASTSS 24(R10)(R11*1), Z13
+	VPDPBUSD     Z13, Z11, Z7
+	VPDPBUSD     Z13, Z12, Z8
+	VBROADCASTSS 24(R12), Z13
+	VPDPBUSD     Z13, Z11, Z9
+	VPDPBUSD     Z13, Z12, Z10
+	VMOVUPS      224(SI), Z11
+	VPSRLD       $0x04, Z11, Z11
+	VPANDD       integerConstants<>+0(SB), Z11, Z11
+	VMOVUPS      224(DI), Z12
+	VPSRLD       $0x04, Z12, Z12
+	VPANDD       integerConstants<>+0(SB), Z12, Z12
+	VBROADCASTSS 28(R10), Z13
+	VPDPBUSD     Z13, Z11, Z1
+	VPDPBUSD     Z13, Z12, Z2
+	VBROADCASTSS 28(R10)(R9*1), Z13
+	VPDPBUSD     Z13, Z11, Z3
+	VPDPBUSD     Z13, Z12, Z4
+	VBROADCASTSS 28(R10)(R9*2), Z13
+	VPDPBUSD     Z13, Z11, Z5
+	VPDPBUSD     Z13, Z12, Z6
+	VBROADCASTSS 28(R10)(R11*1), Z13
+	VPDPBUSD     Z13, Z11, Z7
+	VPDPBUSD     Z13, Z12, Z8
+	VBROADCASTSS 28(R12), Z13
+	VPDPBUSD     Z13, Z11, Z9
+	VPDPBUSD     Z13, Z12, Z10
+	VBROADCASTSS 36(R10), Z11
+	VPSLLD       $0x03, Z11, Z11
+	VPSUBD       Z11, Z1, Z1
+	VCVTDQ2PS    Z1, Z1
+	VPSUBD       Z11, Z2, Z2
+	VCVTDQ2PS    Z2, Z2
+	VBROADCASTSS 36(R10)(R9*1), Z11
+	VPSLLD       $0x03, Z11, Z11
+	VPSUBD       Z11, Z3, Z3
+	VCVTDQ2PS    Z3, Z3
+	VPSUBD       Z11, Z4, Z4
+	VCVTDQ2PS    Z4, Z4
+	VBROADCASTSS 36(R10)(R9*2), Z11
+	VPSLLD       $0x03, Z11, Z11
+	VPSUBD       Z11, Z5, Z5
+	VCVTDQ2PS    Z5, Z5
+	VPSUBD       Z11, Z6, Z6
+	VCVTDQ2PS    Z6, Z6
+	VBROADCASTSS 36(R10)(R11*1), Z11
+	VPSLLD       $0x03, Z11, Z11
+	VPSUBD       Z11, Z7, Z7
+	VCVTDQ2PS    Z7, Z7
+	VPSUBD       Z11, Z8, Z8
+	VCVTDQ2PS    Z8, Z8
+	VBROADCASTSS 36(R12), Z11
+	VPSLLD       $0x03, Z11, Z11
+	VPSUBD       Z11, Z9, Z9
+	VCVTDQ2PS    Z9, Z9
+	VPSUBD       Z11, Z10, Z10
+	VCVTDQ2PS    Z10, Z10
+	VPMOVZXWD    (SI), Z11
+	VPSLLD       $0x10, Z11, Z11
+	VPMOVZXWD    (DI), Z12
+	VPSLLD       $0x10, Z12, Z12
+	VBROADCASTSS 32(R10), Z13
+	VMULPS       Z13, Z11, Z14
+	VFMADD213PS  (AX), Z14, Z1
+	VMOVUPS      Z1, (AX)
+	VMULPS       Z13, Z12, Z13
+	VFMADD213PS  320(AX), Z13, Z2
+	VMOVUPS      Z2, 320(AX)
+	VBROADCASTSS 32(R10)(R9*1), Z13
+	VMULPS       Z13, Z11, Z14
+	VFMADD213PS  64(AX), Z14, Z3
+	VMOVUPS      Z3, 64(AX)
+	VMULPS       Z13, Z12, Z13
+	VFMADD213PS  384(AX), Z13, Z4
+	VMOVUPS      Z4, 384(AX)
+	VBROADCASTSS 32(R10)(R9*2), Z13
+	VMULPS       Z13, Z11, Z14
+	VFMADD213PS  128(AX), Z14, Z5
+	VMOVUPS      Z5, 128(AX)
+	VMULPS       Z13, Z12, Z13
+	VFMADD213PS  448(AX), Z13, Z6
+	VMOVUPS      Z6, 448(AX)
+	VBROADCASTSS 32(R10)(R11*1), Z13
+	VMULPS       Z13, Z11, Z14
+	VFMADD213PS  192(AX), Z14, Z7
+	VMOVUPS      Z7, 192(AX)
+	VMULPS       Z13, Z12, Z13
+	VFMADD213PS  512(AX), Z13, Z8
+	VMOVUPS      Z8, 512(AX)
+	VBROADCASTSS 32(R12), Z13
+	VMULPS       Z13, Z11, Z11
+	VFMADD213PS  256(AX), Z11, Z9
+	VMOVUPS      Z9, 256(AX)
+	VMULPS       Z13, Z12, Z11
+	VFMADD213PS  576(AX), Z11, Z10
+	VMOVUPS      Z10, 576(AX)
+	ADDQ         $0x28, R10
+	ADDQ         $0x28, R12
+	ADDQ         $0x00000120, SI
+	ADDQ         $0x00000120, DI
+	DECQ         R8
+	JNZ          group
+	VMOVUPS      (AX), Z11
+	VMOVUPS      64(AX), Z12
+	VMOVUPS      128(AX), Z13
+	VMOVUPS      192(AX), Z14
+	VMOVUPS      256(AX), Z15
+	MOVQ         out+0(FP), SI
+	MOVQ         outStride+8(FP), DI
+	SHLQ         $0x02, DI
+	MOVQ         8(CX), R8
+	LEAQ         (SI)(R8*4), SI
+	VMOVUPS      Z11, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Z12, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Z13, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Z14, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Z15, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      320(AX), Z11
+	VMOVUPS      384(AX), Z12
+	VMOVUPS      448(AX), Z13
+	VMOVUPS      512(AX), Z14
+	VMOVUPS      576(AX), Z15
+	MOVQ         out+0(FP), SI
+	MOVQ         outStride+8(FP), DI
+	SHLQ         $0x02, DI
+	MOVQ         8(BX), BX
+	LEAQ         (SI)(BX*4), SI
+	VMOVUPS      Z11, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Z12, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Z13, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Z14, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Z15, (SI)
+	ADDQ         DI, SI
+	ADDQ         $0x20, CX
+	SUBQ         $0x02, DX
+	JG           tile
+	VZEROUPPER
+	RET
+
+// func dotInt8AVX512VNNIx6(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
+// Requires: AVX, AVX512F, AVX512VNNI, CMOV, MMX+
+TEXT ·dotInt8AVX512VNNIx6(SB), $832-56
+	LEAQ 63(SP), AX
+	ANDQ $-64, AX
+	MOVQ panels+40(FP), CX
+	MOVQ n+48(FP), DX
+
+tile:
+	// A last panel without a partner is computed twice.
+	LEAQ    16(CX), BX
+	CMPQ    DX, $0x01
+	CMOVQEQ CX, BX
+	MOVQ    (CX), SI
+	MOVQ    b+32(FP), DI
+	LEAQ    (DI)(SI*4), SI
+	MOVQ    (BX), DI
+	MOVQ    b+32(FP), R8
+	LEAQ    (R8)(DI*4), DI
+	MOVQ    groups+24(FP), R8
+	IMUL3Q  $0x28, R8, R9
+	MOVQ    a+16(FP), R10
+	LEAQ    (R9)(R9*2), R11
+	LEAQ    (R10)(R9*4), R12
+	VPXORD  Z0, Z0, Z0
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z0, 384(AX)
+	VMOVUPS Z0, 64(AX)
+	VMOVUPS Z0, 448(AX)
+	VMOVUPS Z0, 128(AX)
+	VMOVUPS Z0, 512(AX)
+	VMOVUPS Z0, 192(AX)
+	VMOVUPS Z0, 576(AX)
+	VMOVUPS Z0, 256(AX)
+	VMOVUPS Z0, 640(AX)
+	VMOVUPS Z0, 320(AX)
+	VMOVUPS Z0, 704(AX)
+
+group:
+	PREFETCHT0   2048(SI)
+	PREFETCHT0   2112(SI)
+	PREFETCHT0   2176(SI)
+	PREFETCHT0   2240(SI)
+	PREFETCHT0   2304(SI)
+	PREFETCHT0   2368(SI)
+	PREFETCHT0   2432(SI)
+	PREFETCHT0   2496(SI)
+	PREFETCHT0   2560(SI)
+	PREFETCHT0   2048(DI)
+	PREFETCHT0   2112(DI)
+	PREFETCHT0   2176(DI)
+	PREFETCHT0   2240(DI)
+	PREFETCHT0   2304(DI)
+	PREFETCHT0   2368(DI)
+	PREFETCHT0   2432(DI)
+	PREFETCHT0   2496(DI)
+	PREFETCHT0   2560(DI)
+	VPXORD       Z1, Z1, Z1
+	VPXORD       Z2, Z2, Z2
+	VPXORD       Z3, Z3, Z3
+	VPXORD       Z4, Z4, Z4
+	VPXORD       Z5, Z5, Z5
+	VPXORD       Z6, Z6, Z6
+	VPXORD       Z7, Z7, Z7
+	VPXORD       Z8, Z8, Z8
+	VPXORD       Z9, Z9, Z9
+	VPXORD       Z10, Z10, Z10
+	VPXORD       Z11, Z11, Z11
+	VPXORD       Z12, Z12, Z12
+	VMOVUPS      32(SI), Z13
+	VMOVUPS      32(DI), Z14
+	VBROADCASTSS (R10), Z15
+	VPDPBUSD     Z15, Z13, Z1
+	VPDPBUSD     Z15, Z14, Z2
+	VBROADCASTSS (R10)(R9*1), Z15
+	VPDPBUSD     Z15, Z13, Z3
+	VPDPBUSD     Z15, Z14, Z4
+	VBROADCASTSS (R10)(R9*2), Z15
+	VPDPBUSD     Z15, Z13, Z5
+	VPDPBUSD     Z15, Z14, Z6
+	VBROADCASTSS (R10)(R11*1), Z15
+	VPDPBUSD     Z15, Z13, Z7
+	VPDPBUSD     Z15, Z14, Z8
+	VBROADCASTSS (R12), Z15
+	VPDPBUSD     Z15, Z13, Z9
+	VPDPBUSD     Z15, Z14, Z10
+	VBROADCASTSS (R12)(R9*1), Z15
+	VPDPBUSD     Z15, Z13, Z11
+	VPDPBUSD     Z15, Z14, Z12
+	VMOVUPS      96(SI), Z13
+	VMOVUPS      96(DI), Z14
+	VBROADCASTSS 4(R10), Z15
+	VPDPBUSD     Z15, Z13, Z1
+	VPDPBUSD     Z15, Z14, Z2
+	VBROADCASTSS 4(R10)(R9*1), Z15
+	VPDPBUSD     Z15, Z13, Z3
+	VPDPBUSD     Z15, Z14, Z4
+	VBROADCASTSS 4(R10)(R9*2), Z15
+	VPDPBUSD     Z15, Z13, Z5
+	VPDPBUSD     Z15, Z14, Z6
+	VBROADCASTSS 4(R10)(R11*1), Z15
+	VPDPBUSD     Z15, Z13, Z7
+	VPDPBUSD     Z15, Z14, Z8
+	VBROADCASTSS 4(R12), Z15
+	VPDPBUSD     Z15, Z13, Z9
+	VPDPBUSD     Z15, Z14, Z10
+	VBROADCASTSS 4(R12)(R9*1), Z15
+	VPDPBUSD     Z15, Z13, Z11
+	VPDPBUSD     Z15, Z14, Z12
+	VMOVUPS      160(SI), Z13
+	VMOVUPS      160(DI), Z14
+	VBROADCASTSS 8(R10), Z15
+	VPDPBUSD     Z15, Z13, Z1
+	VPDPBUSD     Z15, Z14, Z2
+	VBROADCASTSS 8(R10)(R9*1), Z15
+	VPDPBUSD     Z15, Z13, Z3
+	VPDPBUSD     Z15, Z14, Z4
+	VBROADCASTSS 8(R10)(R9*2), Z15
+	VPDPBUSD     Z15, Z13, Z5
+	VPDPBUSD     Z15, Z14, Z6
+	VBROADCASTSS 8(R10)(R11*1), Z15
+	VPDPBUSD     Z15, Z13, Z7
+	VPDPBUSD     Z15, Z14, Z8
+	VBROADCASTSS 8(R12), Z15
+	VPDPBUSD     Z15, Z13, Z9
+	VPDPBUSD     Z15, Z14, Z10
+	VBROADCASTSS 8(R12)(R9*1), Z15
+	VPDPBUSD     Z15, Z13, Z11
+	VPDPBUSD     Z15, Z14, Z12
+	VMOVUPS      224(SI), Z13
+	VMOVUPS      224(DI), Z14
+	VBROADCASTSS 12(R10), Z15
+	VPDPBUSD     Z15, Z13, Z1
+	VPDPBUSD     Z15, Z14, Z2
+	VBROADCASTSS 12(R10)(R9*1), Z15
+	VPDPBUSD     Z15, Z13, Z3
+	VPDPBUSD     Z15, Z14, Z4
+	VBROADCASTSS 12(R10)(R9*2), Z15
+	VPDPBUSD     Z15, Z13, Z5
+	VPDPBUSD     Z15, Z14, Z6
+	VBROADCASTSS 12(R10)(R11*1), Z15
+	VPDPBUSD     Z15, Z13, Z7
+	VPDPBUSD     Z15, Z14, Z8
+	VBROADCASTSS 12(R12), Z15
+	VPDPBUSD     Z15, Z13, Z9
+	VPDPBUSD     Z15, Z14, Z10
+	VBROADCASTSS 12(R12)(R9*1), Z15
+	VPDPBUSD     Z15, Z13, Z11
+	VPDPBUSD     Z15, Z14, Z12
+	VMOVUPS      288(SI), Z13
+	VMOVUPS      288(DI), Z14
+	VBROADCASTSS 16(R10), Z15
+	VPDPBUSD     Z15, Z13, Z1
+	VPDPBUSD     Z15, Z14, Z2
+	VBROADCASTSS 16(R10)(R9*1), Z15
+	VPDPBUSD     Z15, Z13, Z3
+	VPDPBUSD     Z15, Z14, Z4
+	VBROADCASTSS 16(R10)(R9*2), Z15
+	VPDPBUSD     Z15, Z13, Z5
+	VPDPBUSD     Z15, Z14, Z6
+	VBROADCASTSS 16(R10)(R11*1), Z15
+	VPDPBUSD     Z15, Z13, Z7
+	VPDPBUSD     Z15, Z14, Z8
+	VBROADCASTSS 16(R12), Z15
+	VPDPBUSD     Z15, Z13, Z9
+	VPDPBUSD     Z15, Z14, Z10
+	VBROADCASTSS 16(R12)(R9*1), Z15
+	VPDPBUSD     Z15, Z13, Z11
+	VPDPBUSD     Z15, Z14, Z12
+	VMOVUPS      352(SI), Z13
+	VMOVUPS      352(DI), Z14
+	VBROADCASTSS 20(R10), Z15
+	VPDPBUSD     Z15, Z13, Z1
+	VPDPBUSD     Z15, Z14, Z2
+	VBROADCASTSS 20(R10)(R9*1), Z15
+	VPDPBUSD     Z15, Z13, Z3
+	VPDPBUSD     Z15, Z14, Z4
+	VBROADCASTSS 20(R10)(R9*2), Z15
+	VPDPBUSD     Z15, Z13, Z5
+	VPDPBUSD     Z15, Z14, Z6
+	VBROADCASTSS 20(R10)(R11*1), Z15
+	VPDPBUSD     Z15, Z13, Z7
+	VPDPBUSD     Z15, Z14, Z8
+	VBROADCASTSS 20(R12), Z15
+	VPDPBUSD     Z15, Z13, Z9
+	VPDPBUSD     Z15, Z14, Z10
+	VBROADCASTSS 20(R12)(R9*1), Z15
+	VPDPBUSD     Z15, Z13, Z11
+	VPDPBUSD     Z15, Z14, Z12
+	VMOVUPS      416(SI), Z13
+	VMOVUPS      416(DI), Z14
+	VBROADCASTSS 24(R10), Z15
+	VPDPBUSD     Z15, Z13, Z1
+	VPDPBUSD     Z15, Z14, Z2
+	VBROADCASTSS 24(R10)(R9*1), Z15
+	VPDPBUSD     Z15, Z13, Z3
+	VPDPBUSD     Z15, Z14, Z4
+	VBROADCASTSS 24(R10)(R9*2), Z15
+	VPDPBUSD     Z15, Z13, Z5
+	VPDPBUSD     Z15, Z14, Z6
+	VBROADCASTSS 24(R10)(R11*1), Z15
+	VPDPBUSD     Z15, Z13, Z7
+	VPDPBUSD     Z15, Z14, Z8
+	VBROADCASTSS 24(R12), Z15
+	VPDPBUSD     Z15, Z13, Z9
+	VPDPBUSD     Z15, Z14, Z10
+	VBROADCASTSS 24(R12)(R9*1), Z15
+	VPDPBUSD     Z15, Z13, Z11
+	VPDPBUSD     Z15, Z14, Z12
+	VMOVUPS      480(SI), Z13
+	VMOVUPS      480(DI), Z14
+	VBROADCASTSS 28(R10), Z15
+	VPDPBUSD     Z15, Z13, Z1
+	VPDPBUSD     Z15, Z14, Z2
+	VBROADCASTSS 28(R10)(R9*1), Z15
+	VPDPBUSD     Z15, Z13, Z3
+	VPDPBUSD     Z15, Z14, Z4
+	VBROADCASTSS 28(R10)(R9*2), Z15
+	VPDPBUSD     Z15, Z13, Z5
+	VPDPBUSD     Z15, Z14, Z6
+	VBROADCASTSS 28(R10)(R11*1), Z15
+	VPDPBUSD     Z15, Z13, Z7
+	VPDPBUSD     Z15, Z14, Z8
+	VBROADCASTSS 28(R12), Z15
+	VPDPBUSD     Z15, Z13, Z9
+	VPDPBUSD     Z15, Z14, Z10
+	VBROADCASTSS 28(R12)(R9*1), Z15
+	VPDPBUSD     Z15, Z13, Z11
+	VPDPBUSD     Z15, Z14, Z12
+	VBROADCASTSS 36(R10), Z13
+	VPSLLD       $0x07, Z13, Z13
+	VPSUBD       Z13, Z1, Z1
+	VCVTDQ2PS    Z1, Z1
+	VPSUBD       Z13, Z2, Z2
+	VCVTDQ2PS    Z2, Z2
+	VBROADCASTSS 36(R10)(R9*1), Z13
+	VPSLLD       $0x07, Z13, Z13
+	VPSUBD       Z13, Z3, Z3
+	VCVTDQ2PS    Z3, Z3
+	VPSUBD       Z13, Z4, Z4
+	VCVTDQ2PS    Z4, Z4
+	VBROADCASTSS 36(R10)(R9*2), Z13
+	VPSLLD       $0x07, Z13, Z13
+	VPSUBD       Z13, Z5, Z5
+	VCVTDQ2PS    Z5, Z5
+	VPSUBD       Z13, Z6, Z6
+	VCVTDQ2PS    Z6, Z6
+	VBROADCASTSS 36(R10)(R11*1), Z13
+	VPSLLD       $0x07, Z13, Z13
+	VPSUBD       Z13, Z7, Z7
+	VCVTDQ2PS    Z7, Z7
+	VPSUBD       Z13, Z8, Z8
+	VCVTDQ2PS    Z8, Z8
+	VBROADCASTSS 36(R12), Z13
+	VPSLLD       $0x07, Z13, Z13
+	VPSUBD       Z13, Z9, Z9
+	VCVTDQ2PS    Z9, Z9
+	VPSUBD       Z13, Z10, Z10
+	VCVTDQ2PS    Z10, Z10
+	VBROADCASTSS 36(R12)(R9*1), Z13
+	VPSLLD       $0x07, Z13, Z13
+	VPSUBD       Z13, Z11, Z11
+	VCVTDQ2PS    Z11, Z11
+	VPSUBD       Z13, Z12, Z12
+	VCVTDQ2PS    Z12, Z12
+	VPMOVZXWD    (SI), Z13
+	VPSLLD       $0x10, Z13, Z13
+	VPMOVZXWD    (DI), Z14
+	VPSLLD       $0x10, Z14, Z14
+	VBROADCASTSS 32(R10), Z15
+	VMULPS       Z15, Z13, Z16
+	VFMADD213PS  (AX), Z16, Z1
+	VMOVUPS      Z1, (AX)
+	VMULPS       Z15, Z14, Z15
+	VFMADD213PS  384(AX), Z15, Z2
+	VMOVUPS      Z2, 384(AX)
+	VBROADCASTSS 32(R10)(R9*1), Z15
+	VMULPS       Z15, Z13, Z16
+	VFMADD213PS  64(AX), Z16, Z3
+	VMOVUPS      Z3, 64(AX)
+	VMULPS       Z15, Z14, Z15
+	VFMADD213PS  448(AX), Z15, Z4
+	VMOVUPS      Z4, 448(AX)
+	VBROADCASTSS 32(R10)(R9*2), Z15
+	VMULPS       Z15, Z13, Z16
+	VFMADD213PS  128(AX), Z16, Z5
+	VMOVUPS      Z5, 128(AX)
+	VMULPS       Z15, Z14, Z15
+	VFMADD213PS  512(AX), Z15, Z6
+	VMOVUPS      Z6, 512(AX)
+	VBROADCASTSS 32(R10)(R11*1), Z15
+	VMULPS       Z15, Z13, Z16
+	VFMADD213PS  192(AX), Z16, Z7
+	VMOVUPS      Z7, 192(AX)
+	VMULPS       Z15, Z14, Z15
+	VFMADD213PS  576(AX), Z15, Z8
+	VMOVUPS      Z8, 576(AX)
+	VBROADCASTSS 32(R12), Z15
+	VMULPS       Z15, Z13, Z16
+	VFMADD213PS  256(AX), Z16, Z9
+	VMOVUPS      Z9, 256(AX)
+	VMULPS       Z15, Z14, Z15
+	VFMADD213PS  640(AX), Z15, Z10
+	VMOVUPS      Z10, 640(AX)
+	VBROADCASTSS 32(R12)(R9*1), Z15
+	VMULPS       Z15, Z13, Z13
+	VFMADD213PS  320(AX), Z13, Z11
+	VMOVUPS      Z11, 320(AX)
+	VMULPS       Z15, Z14, Z13
+	VFMADD213PS  704(AX), Z13, Z12
+	VMOVUPS      Z12, 704(AX)
+	ADDQ         $0x28, R10
+	ADDQ         $0x28, R12
+	ADDQ         $0x00000220, SI
+	ADDQ         $0x00000220, DI
+	DECQ         R8
+	JNZ          group
+	VMOVUPS      (AX), Z13
+	VMOVUPS      64(AX), Z14
+	VMOVUPS      128(AX), Z15
+	VMOVUPS      192(AX), Z16
+	VMOVUPS      256(AX), Z17
+	VMOVUPS      320(AX), Z18
+	MOVQ         out+0(FP), SI
+	MOVQ         outStride+8(FP), DI
+	SHLQ         $0x02, DI
+	MOVQ         8(CX), R8
+	LEAQ         (SI)(R8*4), SI
+	VMOVUPS      Z13, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Z14, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Z15, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Z16, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Z17, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Z18, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      384(AX), Z13
+	VMOVUPS      448(AX), Z14
+	VMOVUPS      512(AX), Z15
+	VMOVUPS      576(AX), Z16
+	VMOVUPS      640(AX), Z17
+	VMOVUPS      704(AX), Z18
+	MOVQ         out+0(FP), SI
+	MOVQ         outStride+8(FP), DI
+	SHLQ         $0x02, DI
+	MOVQ         8(BX), BX
+	LEAQ         (SI)(BX*4), SI
+	VMOVUPS      Z13, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Z14, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Z15, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Z16, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Z17, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Z18, (SI)
+	ADDQ         DI, SI
+	ADDQ         $0x20, CX
+	SUBQ         $0x02, DX
+	JG           tile
+	VZEROUPPER
+	RET
+
+// func dotInt4AVX512VNNIx6(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
+// Requires: AVX, AVX512F, AVX512VNNI, CMOV, MMX+
+TEXT ·dotInt4AVX512VNNIx6(SB), $832-56
+	LEAQ 63(SP), AX
+	ANDQ $-64, AX
+	MOVQ panels+40(FP), CX
+	MOVQ n+48(FP), DX
+
+tile:
+	// A last panel without a partner is computed twice.
+	LEAQ    16(CX), BX
+	CMPQ    DX, $0x01
+	CMOVQEQ CX, BX
+	MOVQ    (CX), SI
+	MOVQ    b+32(FP), DI
+	LEAQ    (DI)(SI*4), SI
+	MOVQ    (BX), DI
+	MOVQ    b+32(FP), R8
+	LEAQ    (R8)(DI*4), DI
+	MOVQ    groups+24(FP), R8
+	IMUL3Q  $0x28, R8, R9
+	MOVQ    a+16(FP), R10
+	LEAQ    (R9)(R9*2), R11
+	LEAQ    (R10)(R9*4), R12
+	VPXORD  Z0, Z0, Z0
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z0, 384(AX)
+	VMOVUPS Z0, 64(AX)
+	VMOVUPS Z0, 448(AX)
+	VMOVUPS Z0, 128(AX)
+	VMOVUPS Z0, 512(AX)
+	VMOVUPS Z0, 192(AX)
+	VMOVUPS Z0, 576(AX)
+	VMOVUPS Z0, 256(AX)
+	VMOVUPS Z0, 640(AX)
+	VMOVUPS Z0, 320(AX)
+	VMOVUPS Z0, 704(AX)
+
+group:
+	PREFETCHT0   2048(SI)
+	PREFETCHT0   2112(SI)
+	PREFETCHT0   2176(SI)
+	PREFETCHT0   2240(SI)
+	PREFETCHT0   2304(SI)
+	PREFETCHT0   2048(DI)
+	PREFETCHT0   2112(DI)
+	PREFETCHT0   2176(DI)
+	PREFETCHT0   2240(DI)
+	PREFETCHT0   2304(DI)
+	VPXORD       Z1, Z1, Z1
+	VPXORD       Z2, Z2, Z2
+	VPXORD       Z3, Z3, Z3
+	VPXORD       Z4, Z4, Z4
+	VPXORD       Z5, Z5, Z5
+	VPXORD       Z6, Z6, Z6
+	VPXORD       Z7, Z7, Z7
+	VPXORD       Z8, Z8, Z8
+	VPXORD       Z9, Z9, Z9
+	VPXORD       Z10, Z10, Z10
+	VPXORD       Z11, Z11, Z11
+	VPXORD       Z12, Z12, Z12
+	VMOVUPS      32(SI), Z13
+	VPANDD       integerConstants<>+0(SB), Z13, Z13
+	VMOVUPS      32(DI), Z14
+	VPANDD       integerConstants<>+0(SB), Z14, Z14
+	VBROADCASTSS (R10), Z15
+	VPDPBUSD     Z15, Z13, Z1
+	VPDPBUSD     Z15, Z14, Z2
+	VBROADCASTSS (R10)(R9*1), Z15
+	VPDPBUSD     Z15, Z13, Z3
+	VPDPBUSD     Z15, Z14, Z4
+	VBROADCASTSS (R10)(R9*2), Z15
+	VPDPBUSD     Z15, Z13, Z5
+	VPDPBUSD     Z15, Z14, Z6
+	VBROADCASTSS (R10)(R11*1), Z15
+	VPDPBUSD     Z15, Z13, Z7
+	VPDPBUSD     Z15, Z14, Z8
+	VBROADCASTSS (R12), Z15
+	VPDPBUSD     Z15, Z13, Z9
+	VPDPBUSD     Z15, Z14, Z10
+	VBROADCASTSS (R12)(R9*1), Z15
+	VPDPBUSD     Z15, Z13, Z11
+	VPDPBUSD     Z15, Z14, Z12
+	VMOVUPS      32(SI), Z13
+	VPSRLD       $0x04, Z13, Z13
+	VPANDD       integerConstants<>+0(SB), Z13, Z13
+	VMOVUPS      32(DI), Z14
+	VPSRLD       $0x04, Z14, Z14
+	VPANDD       integerConstants<>+0(SB), Z14, Z14
+	VBROADCASTSS 4(R10), Z15
+	VPDPBUSD     Z15, Z13, Z1
+	VPDPBUSD     Z15, Z14, Z2
+	VBROADCASTSS 4(R10)(R9*1), Z15
+	VPDPBUSD     Z15, Z13, Z3
+	VPDPBUSD     Z15, Z14, Z4
+	VBROADCASTSS 4(R10)(R9*2), Z15
+	VPDPBUSD     Z15, Z13, Z5
+	VPDPBUSD     Z15, Z14, Z6
+	VBROADCASTSS 4(R10)(R11*1), Z15
+	VPDPBUSD     Z15, Z13, Z7
+	VPDPBUSD     Z15, Z14, Z8
+	VBROADCASTSS 4(R12), Z15
+	VPDPBUSD     Z15, Z13, Z9
+	VPDPBUSD     Z15, Z14, Z10
+	VBROADCASTSS 4(R12)(R9*1), Z15
+	VPDPBUSD     Z15, Z13, Z11
+	VPDPBUSD     Z15, Z14, Z12
+	VMOVUPS      96(SI), Z13
+	VPANDD       integerConstants<>+0(SB), Z13, Z13
+	VMOVUPS      96(DI), Z14
+	VPANDD       integerConstants<>+0(SB), Z14, Z14
+	VBROADCASTSS 8(R10), Z15
+	VPDPBUSD     Z15, Z13, Z1
+	VPDPBUSD     Z15, Z14, Z2
+	VBROADCASTSS 8(R10)(R9*1), Z15
+	VPDPBUSD     Z15, Z13, Z3
+	VPDPBUSD     Z15, Z14, Z4
+	VBROADCASTSS 8(R10)(R9*2), Z15
+	VPDPBUSD     Z15, Z13, Z5
+	VPDPBUSD     Z15, Z14, Z6
+	VBROADCASTSS 8(R10)(R11*1), Z15
+	VPDPBUSD     Z15, Z13, Z7
+	VPDPBUSD     Z15, Z14, Z8
+	VBROADCASTSS 8(R12), Z15
+	VPDPBUSD     Z15, Z13, Z9
+	VPDPBUSD     Z15, Z14, Z10
+	VBROADCASTSS 8(R12)(R9*1), Z15
+	VPDPBUSD     Z15, Z13, Z11
+	VPDPBUSD     Z15, Z14, Z12
+	VMOVUPS      96(SI), Z13
+	VPSRLD       $0x04, Z13, Z13
+	VPANDD       integerConstants<>+0(SB), Z13, Z13
+	VMOVUPS      96(DI), Z14
+	VPSRLD       $0x04, Z14, Z14
+	VPANDD       integerConstants<>+0(SB), Z14, Z14
+	VBROADCASTSS 12(R10), Z15
+	VPDPBUSD     Z15, Z13, Z1
+	VPDPBUSD     Z15, Z14, Z2
+	VBROADCASTSS 12(R10)(R9*1), Z15
+	VPDPBUSD     Z15, Z13, Z3
+	VPDPBUSD     Z15, Z14, Z4
+	VBROADCASTSS 12(R10)(R9*2), Z15
+	VPDPBUSD     Z15, Z13, Z5
+	VPDPBUSD     Z15, Z14, Z6
+	VBROADCASTSS 12(R10)(R11*1), Z15
+	VPDPBUSD     Z15, Z13, Z7
+	VPDPBUSD     Z15, Z14, Z8
+	VBROADCASTSS 12(R12), Z15
+	VPDPBUSD     Z15, Z13, Z9
+	VPDPBUSD     Z15, Z14, Z10
+	VBROADCASTSS 12(R12)(R9*1), Z15
+	VPDPBUSD     Z15, Z13, Z11
+	VPDPBUSD     Z15, Z14, Z12
+	VMOVUPS      160(SI), Z13
+	VPANDD       integerConstants<>+0(SB), Z13, Z13
+	VMOVUPS      160(DI), Z14
+	VPANDD       integerConstants<>+0(SB), Z14, Z14
+	VBROADCASTSS 16(R10), Z15
+	VPDPBUSD     Z15, Z13, Z1
+	VPDPBUSD     Z15, Z14, Z2
+	VBROADCASTSS 16(R10)(R9*1), Z15
+	VPDPBUSD     Z15, Z13, Z3
+	VPDPBUSD     Z15, Z14, Z4
+	VBROADCASTSS 16(R10)(R9*2), Z15
+	VPDPBUSD     Z15, Z13, Z5
+	VPDPBUSD     Z15, Z14, Z6
+	VBROADCASTSS 16(R10)(R11*1), Z15
+	VPDPBUSD     Z15, Z13, Z7
+	VPDPBUSD     Z15, Z14, Z8
+	VBROADCASTSS 16(R12), Z15
+	VPDPBUSD     Z15, Z13, Z9
+	VPDPBUSD     Z15, Z14, Z10
+	VBROADCASTSS 16(R12)(R9*1), Z15
+	VPDPBUSD     Z15, Z13, Z11
+	VPDPBUSD     Z15, Z14, Z12
+	VMOVUPS      160(SI), Z13
+	VPSRLD       $0x04, Z13, Z13
+	VPANDD       integerConstants<>+0(SB), Z13, Z13
+	VMOVUPS      160(DI), Z14
+	VPSRLD       $0x04, Z14, Z14
+	VPANDD       integerConstants<>+0(SB), Z14, Z14
+	VBROADCASTSS 20(R10), Z15
+	VPDPBUSD     Z15, Z13, Z1
+	VPDPBUSD     Z15, Z14, Z2
+	VBROADCASTSS 20(R10)(R9*1), Z15
+	VPDPBUSD     Z15, Z13, Z3
+	VPDPBUSD     Z15, Z14, Z4
+	VBROADCASTSS 20(R10)(R9*2), Z15
+	VPDPBUSD     Z15, Z13, Z5
+	VPDPBUSD     Z15, Z14, Z6
+	VBROADCASTSS 20(R10)(R11*1), Z15
+	VPDPBUSD     Z15, Z13, Z7
+	VPDPBUSD     Z15, Z14, Z8
+	VBROADCASTSS 20(R12), Z15
+	VPDPBUSD     Z15, Z13, Z9
+	VPDPBUSD     Z15, Z14, Z10
+	VBROADCASTSS 20(R12)(R9*1), Z15
+	VPDPBUSD     Z15, Z13, Z11
+	VPDPBUSD     Z15, Z14, Z12
+	VMOVUPS      224(SI), Z13
+	VPANDD       integerConstants<>+0(SB), Z13, Z13
+	VMOVUPS      224(DI), Z14
+	VPANDD       integerConstants<>+0(SB), Z14, Z14
+	VBROADCASTSS 24(R10), Z15
+	VPDPBUSD     Z15, Z13, Z1
+	VPDPBUSD     Z15, Z14, Z2
+	VBROADCASTSS 24(R10)(R9*1), Z15
+	VPDPBUSD     Z15, Z13, Z3
+	VPDPBUSD     Z15, Z14, Z4
+	VBROADCASTSS 24(R10)(R9*2), Z15
+	VPDPBUSD     Z15, Z13, Z5
+	VPDPBUSD     Z15, Z14, Z6
+	VBROADCASTSS 24(R10)(R11*1), Z15
+	VPDPBUSD     Z15, Z13, Z7
+	VPDPBUSD     Z15, Z14, Z8
+	VBROADCASTSS 24(R12), Z15
+	VPDPBUSD     Z15, Z13, Z9
+	VPDPBUSD     Z15, Z14, Z10
+	VBROADCASTSS 24(R12)(R9*1), Z15
+	VPDPBUSD     Z15, Z13, Z11
+	VPDPBUSD     Z15, Z14, Z12
+	VMOVUPS      224(SI), Z13
+	VPSRLD       $0x04, Z13, Z13
+	VPANDD       integerConstants<>+0(SB), Z13, Z13
+	VMOVUPS      224(DI), Z14
+	VPSRLD       $0x04, Z14, Z14
+	VPANDD       integerConstants<>+0(SB), Z14, Z14
+	VBROADCASTSS 28(R10), Z15
+	VPDPBUSD     Z15, Z13, Z1
+	VPDPBUSD     Z15, Z14, Z2
+	VBROADCASTSS 28(R10)(R9*1), Z15
+	VPDPBUSD     Z15, Z13, Z3
+	VPDPBUSD     Z15, Z14, Z4
+	VBROADCASTSS 28(R10)(R9*2), Z15
+	VPDPBUSD     Z15, Z13, Z5
+	VPDPBUSD     Z15, Z14, Z6
+	VBROADCASTSS 28(R10)(R11*1), Z15
+	VPDPBUSD     Z15, Z13, Z7
+	VPDPBUSD     Z15, Z14, Z8
+	VBROADCASTSS 28(R12), Z15
+	VPDPBUSD     Z15, Z13, Z9
+	VPDPBUSD     Z15, Z14, Z10
+	VBROADCASTSS 28(R12)(R9*1), Z15
+	VPDPBUSD     Z15, Z13, Z11
+	VPDPBUSD     Z15, Z14, Z12
+	VBROADCASTSS 36(R10), Z13
+	VPSLLD       $0x03, Z13, Z13
+	VPSUBD       Z13, Z1, Z1
+	VCVTDQ2PS    Z1, Z1
+	VPSUBD       Z13, Z2, Z2
+	VCVTDQ2PS    Z2, Z2
+	VBROADCASTSS 36(R10)(R9*1), Z13
+	VPSLLD       $0x03, Z13, Z13
+	VPSUBD       Z13, Z3, Z3
+	VCVTDQ2PS    Z3, Z3
+	VPSUBD       Z13, Z4, Z4
+	VCVTDQ2PS    Z4, Z4
+	VBROADCASTSS 36(R10)(R9*2), Z13
+	VPSLLD       $0x03, Z13, Z13
+	VPSUBD       Z13, Z5, Z5
+	VCVTDQ2PS    Z5, Z5
+	VPSUBD       Z13, Z6, Z6
+	VCVTDQ2PS    Z6, Z6
+	VBROADCASTSS 36(R10)(R11*1), Z13
+	VPSLLD       $0x03, Z13, Z13
+	VPSUBD       Z13, Z7, Z7
+	VCVTDQ2PS    Z7, Z7
+	VPSUBD       Z13, Z8, Z8
+	VCVTDQ2PS    Z8, Z8
+	VBROADCASTSS 36(R12), Z13
+	VPSLLD       $0x03, Z13, Z13
+	VPSUBD       Z13, Z9, Z9
+	VCVTDQ2PS    Z9, Z9
+	VPSUBD       Z13, Z10, Z10
+	VCVTDQ2PS    Z10, Z10
+	VBROADCASTSS 36(R12)(R9*1), Z13
+	VPSLLD       $0x03, Z13, Z13
+	VPSUBD       Z13, Z11, Z11
+	VCVTDQ2PS    Z11, Z11
+	VPSUBD       Z13, Z12, Z12
+	VCVTDQ2PS    Z12, Z12
+	VPMOVZXWD    (SI), Z13
+	VPSLLD       $0x10, Z13, Z13
+	VPMOVZXWD    (DI), Z14
+	VPSLLD       $0x10, Z14, Z14
+	VBROADCASTSS 32(R10), Z15
+	VMULPS       Z15, Z13, Z16
+	VFMADD213PS  (AX), Z16, Z1
+	VMOVUPS      Z1, (AX)
+	VMULPS       Z15, Z14, Z15
+	VFMADD213PS  384(AX), Z15, Z2
+	VMOVUPS      Z2, 384(AX)
+	VBROADCASTSS 32(R10)(R9*1), Z15
+	VMULPS       Z15, Z13, Z16
+	VFMADD213PS  64(AX), Z16, Z3
+	VMOVUPS      Z3, 64(AX)
+	VMULPS       Z15, Z14, Z15
+	VFMADD213PS  448(AX), Z15, Z4
+	VMOVUPS      Z4, 448(AX)
+	VBROADCASTSS 32(R10)(R9*2), Z15
+	VMULPS       Z15, Z13, Z16
+	VFMADD213PS  128(AX), Z16, Z5
+	VMOVUPS      Z5, 128(AX)
+	VMULPS       Z15, Z14, Z15
+	VFMADD213PS  512(AX), Z15, Z6
+	VMOVUPS      Z6, 512(AX)
+	VBROADCASTSS 32(R10)(R11*1), Z15
+	VMULPS       Z15, Z13, Z16
+	VFMADD213PS  192(AX), Z16, Z7
+	VMOVUPS      Z7, 192(AX)
+	VMULPS       Z15, Z14, Z15
+	VFMADD213PS  576(AX), Z15, Z8
+	VMOVUPS      Z8, 576(AX)
+	VBROADCASTSS 32(R12), Z15
+	VMULPS       Z15, Z13, Z16
+	VFMADD213PS  256(AX), Z16, Z9
+	VMOVUPS      Z9, 256(AX)
+	VMULPS       Z15, Z14, Z15
+	VFMADD213PS  640(AX), Z15, Z10
+	VMOVUPS      Z10, 640(AX)
+	VBROADCASTSS 32(R12)(R9*1), Z15
+	VMULPS       Z15, Z13, Z13
+	VFMADD213PS  320(AX), Z13, Z11
+	VMOVUPS      Z11, 320(AX)
+	VMULPS       Z15, Z14, Z13
+	VFMADD213PS  704(AX), Z13, Z12
+	VMOVUPS      Z12, 704(AX)
+	ADDQ         $0x28, R10
+	ADDQ         $0x28, R12
+	ADDQ         $0x00000120, SI
+	ADDQ         $0x00000120, DI
+	DECQ         R8
+	JNZ          group
+	VMOVUPS      (AX), Z13
+	VMOVUPS      64(AX), Z14
+	VMOVUPS      128(AX), Z15
+	VMOVUPS      192(AX), Z16
+	VMOVUPS      256(AX), Z17
+	VMOVUPS      320(AX), Z18
+	MOVQ         out+0(FP), SI
+	MOVQ         outStride+8(FP), DI
+	SHLQ         $0x02, DI
+	MOVQ         8(CX), R8
+	LEAQ         (SI)(R8*4), SI
+	VMOVUPS      Z13, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Z14, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Z15, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Z16, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Z17, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Z18, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      384(AX), Z13
+	VMOVUPS      448(AX), Z14
+	VMOVUPS      512(AX), Z15
+	VMOVUPS      576(AX), Z16
+	VMOVUPS      640(AX), Z17
+	VMOVUPS      704(AX), Z18
+	MOVQ         out+0(FP), SI
+	MOVQ         outStride+8(FP), DI
+	SHLQ         $0x02, DI
+	MOVQ         8(BX), BX
+	LEAQ         (SI)(BX*4), SI
+	VMOVUPS      Z13, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Z14, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Z15, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Z16, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Z17, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Z18, (SI)
+	ADDQ         DI, SI
+	ADDQ         $0x20, CX
+	SUBQ         $0x02, DX
+	JG           tile
+	VZEROUPPER
+	RET
+
+// func dotInt8AVX512VNNIx7(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
+// Requires: AVX, AVX512F, AVX512VNNI, CMOV, MMX+
+TEXT ·dotInt8AVX512VNNIx7(SB), $960-56
+	LEAQ 63(SP), AX
+	ANDQ $-64, AX
+	MOVQ panels+40(FP), CX
+	MOVQ n+48(FP), DX
+
+tile:
+	// A last panel without a partner is computed twice.
+	LEAQ    16(CX), BX
+	CMPQ    DX, $0x01
+	CMOVQEQ CX, BX
+	MOVQ    (CX), SI
+	MOVQ    b+32(FP), DI
+	LEAQ    (DI)(SI*4), SI
+	MOVQ    (BX), DI
+	MOVQ    b+32(FP), R8
+	LEAQ    (R8)(DI*4), DI
+	MOVQ    groups+24(FP), R8
+	IMUL3Q  $0x28, R8, R9
+	MOVQ    a+16(FP), R10
+	LEAQ    (R9)(R9*2), R11
+	LEAQ    (R10)(R9*4), R12
+	VPXORD  Z0, Z0, Z0
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z0, 448(AX)
+	VMOVUPS Z0, 64(AX)
+	VMOVUPS Z0, 512(AX)
+	VMOVUPS Z0, 128(AX)
+	VMOVUPS Z0, 576(AX)
+	VMOVUPS Z0, 192(AX)
+	VMOVUPS Z0, 640(AX)
+	VMOVUPS Z0, 256(AX)
+	VMOVUPS Z0, 704(AX)
+	VMOVUPS Z0, 320(AX)
+	VMOVUPS Z0, 768(AX)
+	VMOVUPS Z0, 384(AX)
+	VMOVUPS Z0, 832(AX)
+
+group:
+	PREFETCHT0   2048(SI)
+	PREFETCHT0   2112(SI)
+	PREFETCHT0   2176(SI)
+	PREFETCHT0   2240(SI)
+	PREFETCHT0   2304(SI)
+	PREFETCHT0   2368(SI)
+	PREFETCHT0   2432(SI)
+	PREFETCHT0   2496(SI)
+	PREFETCHT0   2560(SI)
+	PREFETCHT0   2048(DI)
+	PREFETCHT0   2112(DI)
+	PREFETCHT0   2176(DI)
+	PREFETCHT0   2240(DI)
+	PREFETCHT0   2304(DI)
+	PREFETCHT0   2368(DI)
+	PREFETCHT0   2432(DI)
+	PREFETCHT0   2496(DI)
+	PREFETCHT0   2560(DI)
+	VPXORD       Z1, Z1, Z1
+	VPXORD       Z2, Z2, Z2
+	VPXORD       Z3, Z3, Z3
+	VPXORD       Z4, Z4, Z4
+	VPXORD       Z5, Z5, Z5
+	VPXORD       Z6, Z6, Z6
+	VPXORD       Z7, Z7, Z7
+	VPXORD       Z8, Z8, Z8
+	VPXORD       Z9, Z9, Z9
+	VPXORD       Z10, Z10, Z10
+	VPXORD       Z11, Z11, Z11
+	VPXORD       Z12, Z12, Z12
+	VPXORD       Z13, Z13, Z13
+	VPXORD       Z14, Z14, Z14
+	VMOVUPS      32(SI), Z15
+	VMOVUPS      32(DI), Z16
+	VBROADCASTSS (R10), Z17
+	VPDPBUSD     Z17, Z15, Z1
+	VPDPBUSD     Z17, Z16, Z2
+	VBROADCASTSS (R10)(R9*1), Z17
+	VPDPBUSD     Z17, Z15, Z3
+	VPDPBUSD     Z17, Z16, Z4
+	VBROADCASTSS (R10)(R9*2), Z17
+	VPDPBUSD     Z17, Z15, Z5
+	VPDPBUSD     Z17, Z16, Z6
+	VBROADCASTSS (R10)(R11*1), Z17
+	VPDPBUSD     Z17, Z15, Z7
+	VPDPBUSD     Z17, Z16, Z8
+	VBROADCASTSS (R12), Z17
+	VPDPBUSD     Z17, Z15, Z9
+	VPDPBUSD     Z17, Z16, Z10
+	VBROADCASTSS (R12)(R9*1), Z17
+	VPDPBUSD     Z17, Z15, Z11
+	VPDPBUSD     Z17, Z16, Z12
+	VBROADCASTSS (R12)(R9*2), Z17
+	VPDPBUSD     Z17, Z15, Z13
+	VPDPBUSD     Z17, Z16, Z14
+	VMOVUPS      96(SI), Z15
+	VMOVUPS      96(DI), Z16
+	VBROADCASTSS 4(R10), Z17
+	VPDPBUSD     Z17, Z15, Z1
+	VPDPBUSD     Z17, Z16, Z2
+	VBROADCASTSS 4(R10)(R9*1), Z17
+	VPDPBUSD     Z17, Z15, Z3
+	VPDPBUSD     Z17, Z16, Z4
+	VBROADCASTSS 4(R10)(R9*2), Z17
+	VPDPBUSD     Z17, Z15, Z5
+	VPDPBUSD     Z17, Z16, Z6
+	VBROADCASTSS 4(R10)(R11*1), Z17
+	VPDPBUSD     Z17, Z15, Z7
+	VPDPBUSD     Z17, Z16, Z8
+	VBROADCASTSS 4(R12), Z17
+	VPDPBUSD     Z17, Z15, Z9
+	VPDPBUSD     Z17, Z16, Z10
+	VBROADCASTSS 4(R12)(R9*1), Z17
+	VPDPBUSD     Z17, Z15, Z11
+	VPDPBUSD     Z17, Z16, Z12
+	VBROADCASTSS 4(R12)(R9*2), Z17
+	VPDPBUSD     Z17, Z15, Z13
+	VPDPBUSD     Z17, Z16, Z14
+	VMOVUPS      160(SI), Z15
+	VMOVUPS      160(DI), Z16
+	VBROADCASTSS 8(R10), Z17
+	VPDPBUSD     Z17, Z15, Z1
+	VPDPBUSD     Z17, Z16, Z2
+	VBROADCASTSS 8(R10)(R9*1), Z17
+	VPDPBUSD     Z17, Z15, Z3
+	VPDPBUSD     Z17, Z16, Z4
+	VBROADCASTSS 8(R10)(R9*2), Z17
+	VPDPBUSD     Z17, Z15, Z5
+	VPDPBUSD     Z17, Z16, Z6
+	VBROADCASTSS 8(R10)(R11*1), Z17
+	VPDPBUSD     Z17, Z15, Z7
+	VPDPBUSD     Z17, Z16, Z8
+	VBROADCASTSS 8(R12), Z17
+	VPDPBUSD     Z17, Z15, Z9
+	VPDPBUSD     Z17, Z16, Z10
+	VBROADCASTSS 8(R12)(R9*1), Z17
+	VPDPBUSD     Z17, Z15, Z11
+	VPDPBUSD     Z17, Z16, Z12
+	VBROADCASTSS 8(R12)(R9*2), Z17
+	VPDPBUSD     Z17, Z15, Z13
+	VPDPBUSD     Z17, Z16, Z14
+	VMOVUPS      224(SI), Z15
+	VMOVUPS      224(DI), Z16
+	VBROADCASTSS 12(R10), Z17
+	VPDPBUSD     Z17, Z15, Z1
+	VPDPBUSD     Z17, Z16, Z2
+	VBROADCASTSS 12(R10)(R9*1), Z17
+	VPDPBUSD     Z17, Z15, Z3
+	VPDPBUSD     Z17, Z16, Z4
+	VBROADCASTSS 12(R10)(R9*2), Z17
+	VPDPBUSD     Z17, Z15, Z5
+	VPDPBUSD     Z17, Z16, Z6
+	VBROADCASTSS 12(R10)(R11*1), Z17
+	VPDPBUSD     Z17, Z15, Z7
+	VPDPBUSD     Z17, Z16, Z8
+	VBROADCASTSS 12(R12), Z17
+	VPDPBUSD     Z17, Z15, Z9
+	VPDPBUSD     Z17, Z16, Z10
+	VBROADCASTSS 12(R12)(R9*1), Z17
+	VPDPBUSD     Z17, Z15, Z11
+	VPDPBUSD     Z17, Z16, Z12
+	VBROADCASTSS 12(R12)(R9*2), Z17
+	VPDPBUSD     Z17, Z15, Z13
+	VPDPBUSD     Z17, Z16, Z14
+	VMOVUPS      288(SI), Z15
+	VMOVUPS      288(DI), Z16
+	VBROADCASTSS 16(R10), Z17
+	VPDPBUSD     Z17, Z15, Z1
+	VPDPBUSD     Z17, Z16, Z2
+	VBROADCASTSS 16(R10)(R9*1), Z17
+	VPDPBUSD     Z17, Z15, Z3
+	VPDPBUSD     Z17, Z16, Z4
+	VBROADCASTSS 16(R10)(R9*2), Z17
+	VPDPBUSD     Z17, Z15, Z5
+	VPDPBUSD     Z17, Z16, Z6
+	VBROADCASTSS 16(R10)(R11*1), Z17
+	VPDPBUSD     Z17, Z15, Z7
+	VPDPBUSD     Z17, Z16, Z8
+	VBROADCASTSS 16(R12), Z17
+	VPDPBUSD     Z17, Z15, Z9
+	VPDPBUSD     Z17, Z16, Z10
+	VBROADCASTSS 16(R12)(R9*1), Z17
+	VPDPBUSD     Z17, Z15, Z11
+	VPDPBUSD     Z17, Z16, Z12
+	VBROADCASTSS 16(R12)(R9*2), Z17
+	VPDPBUSD     Z17, Z15, Z13
+	VPDPBUSD     Z17, Z16, Z14
+	VMOVUPS      352(SI), Z15
+	VMOVUPS      352(DI), Z16
+	VBROADCASTSS 20(R10), Z17
+	VPDPBUSD     Z17, Z15, Z1
+	VPDPBUSD     Z17, Z16, Z2
+	VBROADCASTSS 20(R10)(R9*1), Z17
+	VPDPBUSD     Z17, Z15, Z3
+	VPDPBUSD     Z17, Z16, Z4
+	VBROADCASTSS 20(R10)(R9*2), Z17
+	VPDPBUSD     Z17, Z15, Z5
+	VPDPBUSD     Z17, Z16, Z6
+	VBROADCASTSS 20(R10)(R11*1), Z17
+	VPDPBUSD     Z17, Z15, Z7
+	VPDPBUSD     Z17, Z16, Z8
+	VBROADCASTSS 20(R12), Z17
+	VPDPBUSD     Z17, Z15, Z9
+	VPDPBUSD     Z17, Z16, Z10
+	VBROADCASTSS 20(R12)(R9*1), Z17
+	VPDPBUSD     Z17, Z15, Z11
+	VPDPBUSD     Z17, Z16, Z12
+	VBROADCASTSS 20(R12)(R9*2), Z17
+	VPDPBUSD     Z17, Z15, Z13
+	VPDPBUSD     Z17, Z16, Z14
+	VMOVUPS      416(SI), Z15
+	VMOVUPS      416(DI), Z16
+	VBROADCASTSS 24(R10), Z17
+	VPDPBUSD     Z17, Z15, Z1
+	VPDPBUSD     Z17, Z16, Z2
+	VBROADCASTSS 24(R10)(R9*1), Z17
+	VPDPBUSD     Z17, Z15, Z3
+	VPDPBUSD     Z17, Z16, Z4
+	VBROADCASTSS 24(R10)(R9*2), Z17
+	VPDPBUSD     Z17, Z15, Z5
+	VPDPBUSD     Z17, Z16, Z6
+	VBROADCASTSS 24(R10)(R11*1), Z17
+	VPDPBUSD     Z17, Z15, Z7
+	VPDPBUSD     Z17, Z16, Z8
+	VBROADCASTSS 24(R12), Z17
+	VPDPBUSD     Z17, Z15, Z9
+	VPDPBUSD     Z17, Z16, Z10
+	VBROADCASTSS 24(R12)(R9*1), Z17
+	VPDPBUSD     Z17, Z15, Z11
+	VPDPBUSD     Z17, Z16, Z12
+	VBROADCASTSS 24(R12)(R9*2), Z17
+	VPDPBUSD     Z17, Z15, Z13
+	VPDPBUSD     Z17, Z16, Z14
+	VMOVUPS      480(SI), Z15
+	VMOVUPS      480(DI), Z16
+	VBROADCASTSS 28(R10), Z17
+	VPDPBUSD     Z17, Z15, Z1
+	VPDPBUSD     Z17, Z16, Z2
+	VBROADCASTSS 28(R10)(R9*1), Z17
+	VPDPBUSD     Z17, Z15, Z3
+	VPDPBUSD     Z17, Z16, Z4
+	VBROADCASTSS 28(R10)(R9*2), Z17
+	VPDPBUSD     Z17, Z15, Z5
+	VPDPBUSD     Z17, Z16, Z6
+	VBROADCASTSS 28(R10)(R11*1), Z17
+	VPDPBUSD     Z17, Z15, Z7
+	VPDPBUSD     Z17, Z16, Z8
+	VBROADCASTSS 28(R12), Z17
+	VPDPBUSD     Z17, Z15, Z9
+	VPDPBUSD     Z17, Z16, Z10
+	VBROADCASTSS 28(R12)(R9*1), Z17
+	VPDPBUSD     Z17, Z15, Z11
+	VPDPBUSD     Z17, Z16, Z12
+	VBROADCASTSS 28(R12)(R9*2), Z17
+	VPDPBUSD     Z17, Z15, Z13
+	VPDPBUSD     Z17, Z16, Z14
+	VBROADCASTSS 36(R10), Z15
+	VPSLLD       $0x07, Z15, Z15
+	VPSUBD       Z15, Z1, Z1
+	VCVTDQ2PS    Z1, Z1
+	VPSUBD       Z15, Z2, Z2
+	VCVTDQ2PS    Z2, Z2
+	VBROADCASTSS 36(R10)(R9*1), Z15
+	VPSLLD       $0x07, Z15, Z15
+	VPSUBD       Z15, Z3, Z3
+	VCVTDQ2PS    Z3, Z3
+	VPSUBD       Z15, Z4, Z4
+	VCVTDQ2PS    Z4, Z4
+	VBROADCASTSS 36(R10)(R9*2), Z15
+	VPSLLD       $0x07, Z15, Z15
+	VPSUBD       Z15, Z5, Z5
+	VCVTDQ2PS    Z5, Z5
+	VPSUBD       Z15, Z6, Z6
+	VCVTDQ2PS    Z6, Z6
+	VBROADCASTSS 36(R10)(R11*1), Z15
+	VPSLLD       $0x07, Z15, Z15
+	VPSUBD       Z15, Z7, Z7
+	VCVTDQ2PS    Z7, Z7
+	VPSUBD       Z15, Z8, Z8
+	VCVTDQ2PS    Z8, Z8
+	VBROADCASTSS 36(R12), Z15
+	VPSLLD       $0x07, Z15, Z15
+	VPSUBD       Z15, Z9, Z9
+	VCVTDQ2PS    Z9, Z9
+	VPSUBD       Z15, Z10, Z10
+	VCVTDQ2PS    Z10, Z10
+	VBROADCASTSS 36(R12)(R9*1), Z15
+	VPSLLD       $0x07, Z15, Z15
+	VPSUBD       Z15, Z11, Z11
+	VCVTDQ2PS    Z11, Z11
+	VPSUBD       Z15, Z12, Z12
+	VCVTDQ2PS    Z12, Z12
+	VBROADCASTSS 36(R12)(R9*2), Z15
+	VPSLLD       $0x07, Z15, Z15
+	VPSUBD       Z15, Z13, Z13
+	VCVTDQ2PS    Z13, Z13
+	VPSUBD       Z15, Z14, Z14
+	VCVTDQ2PS    Z14, Z14
+	VPMOVZXWD    (SI), Z15
+	VPSLLD       $0x10, Z15, Z15
+	VPMOVZXWD    (DI), Z16
+	VPSLLD       $0x10, Z16, Z16
+	VBROADCASTSS 32(R10), Z17
+	VMULPS       Z17, Z15, Z18
+	VFMADD213PS  (AX), Z18, Z1
+	VMOVUPS      Z1, (AX)
+	VMULPS       Z17, Z16, Z17
+	VFMADD213PS  448(AX), Z17, Z2
+	VMOVUPS      Z2, 448(AX)
+	VBROADCASTSS 32(R10)(R9*1), Z17
+	VMULPS       Z17, Z15, Z18
+	VFMADD213PS  64(AX), Z18, Z3
+	VMOVUPS      Z3, 64(AX)
+	VMULPS       Z17, Z16, Z17
+	VFMADD213PS  512(AX), Z17, Z4
+	VMOVUPS      Z4, 512(AX)
+	VBROADCASTSS 32(R10)(R9*2), Z17
+	VMULPS       Z17, Z15, Z18
+	VFMADD213PS  128(AX), Z18, Z5
+	VMOVUPS      Z5, 128(AX)
+	VMULPS       Z17, Z16, Z17
+	VFMADD213PS  576(AX), Z17, Z6
+	VMOVUPS      Z6, 576(AX)
+	VBROADCASTSS 32(R10)(R11*1), Z17
+	VMULPS       Z17, Z15, Z18
+	VFMADD213PS  192(AX), Z18, Z7
+	VMOVUPS      Z7, 192(AX)
+	VMULPS       Z17, Z16, Z17
+	VFMADD213PS  640(AX), Z17, Z8
+	VMOVUPS      Z8, 640(AX)
+	VBROADCASTSS 32(R12), Z17
+	VMULPS       Z17, Z15, Z18
+	VFMADD213PS  256(AX), Z18, Z9
+	VMOVUPS      Z9, 256(AX)
+	VMULPS       Z17, Z16, Z17
+	VFMADD213PS  704(AX), Z17, Z10
+	VMOVUPS      Z10, 704(AX)
+	VBROADCASTSS 32(R12)(R9*1), Z17
+	VMULPS       Z17, Z15, Z18
+	VFMADD213PS  320(AX), Z18, Z11
+	VMOVUPS      Z11, 320(AX)
+	VMULPS       Z17, Z16, Z17
+	VFMADD213PS  768(AX), Z17, Z12
+	VMOVUPS      Z12, 768(AX)
+	VBROADCASTSS 32(R12)(R9*2), Z17
+	VMULPS       Z17, Z15, Z15
+	VFMADD213PS  384(AX), Z15, Z13
+	VMOVUPS      Z13, 384(AX)
+	VMULPS       Z17, Z16, Z15
+	VFMADD213PS  832(AX), Z15, Z14
+	VMOVUPS      Z14, 832(AX)
+	ADDQ         $0x28, R10
+	ADDQ         $0x28, R12
+	ADDQ         $0x00000220, SI
+	ADDQ         $0x00000220, DI
+	DECQ         R8
+	JNZ          group
+	VMOVUPS      (AX), Z15
+	VMOVUPS      64(AX), Z16
+	VMOVUPS      128(AX), Z17
+	VMOVUPS      192(AX), Z18
+	VMOVUPS      256(AX), Z19
+	VMOVUPS      320(AX), Z20
+	VMOVUPS      384(AX), Z21
+	MOVQ         out+0(FP), SI
+	MOVQ         outStride+8(FP), DI
+	SHLQ         $0x02, DI
+	MOVQ         8(CX), R8
+	LEAQ         (SI)(R8*4), SI
+	VMOVUPS      Z15, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Z16, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Z17, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Z18, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Z19, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Z20, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Z21, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      448(AX), Z15
+	VMOVUPS      512(AX), Z16
+	VMOVUPS      576(AX), Z17
+	VMOVUPS      640(AX), Z18
+	VMOVUPS      704(AX), Z19
+	VMOVUPS      768(AX), Z20
+	VMOVUPS      832(AX), Z21
+	MOVQ         out+0(FP), SI
+	MOVQ         outStride+8(FP), DI
+	SHLQ         $0x02, DI
+	MOVQ         8(BX), BX
+	LEAQ         (SI)(BX*4), SI
+	VMOVUPS      Z15, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Z16, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Z17, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Z18, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Z19, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Z20, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Z21, (SI)
+	ADDQ         DI, SI
+	ADDQ         $0x20, CX
+	SUBQ         $0x02, DX
+	JG           tile
+	VZEROUPPER
+	RET
+
+// func dotInt4AVX512VNNIx7(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
+// Requires: AVX, AVX512F, AVX512VNNI, CMOV, MMX+
+TEXT ·dotInt4AVX512VNNIx7(SB), $960-56
+	LEAQ 63(SP), AX
+	ANDQ $-64, AX
+	MOVQ panels+40(FP), CX
+	MOVQ n+48(FP), DX
+
+tile:
+	// A last panel without a partner is computed twice.
+	LEAQ    16(CX), BX
+	CMPQ    DX, $0x01
+	CMOVQEQ CX, BX
+	MOVQ    (CX), SI
+	MOVQ    b+32(FP), DI
+	LEAQ    (DI)(SI*4), SI
+	MOVQ    (BX), DI
+	MOVQ    b+32(FP), R8
+	LEAQ    (R8)(DI*4), DI
+	MOVQ    groups+24(FP), R8
+	IMUL3Q  $0x28, R8, R9
+	MOVQ    a+16(FP), R10
+	LEAQ    (R9)(R9*2), R11
+	LEAQ    (R10)(R9*4), R12
+	VPXORD  Z0, Z0, Z0
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z0, 448(AX)
+	VMOVUPS Z0, 64(AX)
+	VMOVUPS Z0, 512(AX)
+	VMOVUPS Z0, 128(AX)
+	VMOVUPS Z0, 576(AX)
+	VMOVUPS Z0, 192(AX)
+	VMOVUPS Z0, 640(AX)
+	VMOVUPS Z0, 256(AX)
+	VMOVUPS Z0, 704(AX)
+	VMOVUPS Z0, 320(AX)
+	VMOVUPS Z0, 768(AX)
+	VMOVUPS Z0, 384(AX)
+	VMOVUPS Z0, 832(AX)
+
+group:
+	PREFETCHT0   2048(SI)
+	PREFETCHT0   2112(SI)
+	PREFETCHT0   2176(SI)
+	PREFETCHT0   2240(SI)
+	PREFETCHT0   2304(SI)
+	PREFETCHT0   2048(DI)
+	PREFETCHT0   2112(DI)
+	PREFETCHT0   2176(DI)
+	PREFETCHT0   2240(DI)
+	PREFETCHT0   2304(DI)
+	VPXORD       Z1, Z1, Z1
+	VPXORD       Z2, Z2, Z2
+	VPXORD       Z3, Z3, Z3
+	VPXORD       Z4, Z4, Z4
+	VPXORD       Z5, Z5, Z5
+	VPXORD       Z6, Z6, Z6
+	VPXORD       Z7, Z7, Z7
+	VPXORD       Z8, Z8, Z8
+	VPXORD       Z9, Z9, Z9
+	VPXORD       Z10, Z10, Z10
+	VPXORD       Z11, Z11, Z11
+	VPXORD       Z12, Z12, Z12
+	VPXORD       Z13, Z13, Z13
+	VPXORD       Z14, Z14, Z14
+	VMOVUPS      32(SI), Z15
+	VPANDD       integerConstants<>+0(SB), Z15, Z15
+	VMOVUPS      32(DI), Z16
+	VPANDD       integerConstants<>+0(SB), Z16, Z16
+	VBROADCASTSS (R10), Z17
+	VPDPBUSD     Z17, Z15, Z1
+	VPDPBUSD     Z17, Z16, Z2
+	VBROADCASTSS (R10)(R9*1), Z17
+	VPDPBUSD     Z17, Z15, Z3
+	VPDPBUSD     Z17, Z16, Z4
+	VBROADCASTSS (R10)(R9*2), Z17
+	VPDPBUSD     Z17, Z15, Z5
+	VPDPBUSD     Z17, Z16, Z6
+	VBROADCASTSS (R10)(R11*1), Z17
+	VPDPBUSD     Z17, Z15, Z7
+	VPDPBUSD     Z17, Z16, Z8
+	VBROADCASTSS (R12), Z17
+	VPDPBUSD     Z17, Z15, Z9
+	VPDPBUSD     Z17, Z16, Z10
+	VBROADCASTSS (R12)(R9*1), Z17
+	VPDPBUSD     Z17, Z15, Z11
+	VPDPBUSD     Z17, Z16, Z12
+	VBROADCASTSS (R12)(R9*2), Z17
+	VPDPBUSD     Z17, Z15, Z13
+	VPDPBUSD     Z17, Z16, Z14
+	VMOVUPS      32(SI), Z15
+	VPSRLD       $0x04, Z15, Z15
+	VPANDD       integerConstants<>+0(SB), Z15, Z15
+	VMOVUPS      32(DI), Z16
+	VPSRLD       $0x04, Z16, Z16
+	VPANDD       integerConstants<>+0(SB), Z16, Z16
+	VBROADCASTSS 4(R10), Z17
+	VPDPBUSD     Z17, Z15, Z1
+	VPDPBUSD     Z17, Z16, Z2
+	VBROADCASTSS 4(R10)(R9*1), Z17
+	VPDPBUSD     Z17, Z15, Z3
+	VPDPBUSD     Z17, Z16, Z4
+	VBROADCASTSS 4(R10)(R9*2), Z17
+	VPDPBUSD     Z17, Z15, Z5
+	VPDPBUSD     Z17, Z16, Z6
+	VBROADCASTSS 4(R10)(R11*1), Z17
+	VPDPBUSD     Z17, Z15, Z7
+	VPDPBUSD     Z17, Z16, Z8
+	VBROADCASTSS 4(R12), Z17
+	VPDPBUSD     Z17, Z15, Z9
+	VPDPBUSD     Z17, Z16, Z10
+	VBROADCASTSS 4(R12)(R9*1), Z17
+	VPDPBUSD     Z17, Z15, Z11
+	VPDPBUSD     Z17, Z16, Z12
+	VBROADCASTSS 4(R12)(R9*2), Z17
+	VPDPBUSD     Z17, Z15, Z13
+	VPDPBUSD     Z17, Z16, Z14
+	VMOVUPS      96(SI), Z15
+	VPANDD       integerConstants<>+0(SB), Z15, Z15
+	VMOVUPS      96(DI), Z16
+	VPANDD       integerConstants<>+0(SB), Z16, Z16
+	VBROADCASTSS 8(R10), Z17
+	VPDPBUSD     Z17, Z15, Z1
+	VPDPBUSD     Z17, Z16, Z2
+	VBROADCASTSS 8(R10)(R9*1), Z17
+	VPDPBUSD     Z17, Z15, Z3
+	VPDPBUSD     Z17, Z16, Z4
+	VBROADCASTSS 8(R10)(R9*2), Z17
+	VPDPBUSD     Z17, Z15, Z5
+	VPDPBUSD     Z17, Z16, Z6
+	VBROADCASTSS 8(R10)(R11*1), Z17
+	VPDPBUSD     Z17, Z15, Z7
+	VPDPBUSD     Z17, Z16, Z8
+	VBROADCASTSS 8(R12), Z17
+	VPDPBUSD     Z17, Z15, Z9
+	VPDPBUSD     Z17, Z16, Z10
+	VBROADCASTSS 8(R12)(R9*1), Z17
+	VPDPBUSD     Z17, Z15, Z11
+	VPDPBUSD     Z17, Z16, Z12
+	VBROADCASTSS 8(R12)(R9*2), Z17
+	VPDPBUSD     Z17, Z15, Z13
+	VPDPBUSD     Z17, Z16, Z14
+	VMOVUPS      96(SI), Z15
+	VPSRLD       $0x04, Z15, Z15
+	VPANDD       integerConstants<>+0(SB), Z15, Z15
+	VMOVUPS      96(DI), Z16
+	VPSRLD       $0x04, Z16, Z16
+	VPANDD       integerConstants<>+0(SB), Z16, Z16
+	VBROADCASTSS 12(R10), Z17
+	VPDPBUSD     Z17, Z15, Z1
+	VPDPBUSD     Z17, Z16, Z2
+	VBROADCASTSS 12(R10)(R9*1), Z17
+	VPDPBUSD     Z17, Z15, Z3
+	VPDPBUSD     Z17, Z16, Z4
+	VBROADCASTSS 12(R10)(R9*2), Z17
+	VPDPBUSD     Z17, Z15, Z5
+	VPDPBUSD     Z17, Z16, Z6
+	VBROADCASTSS 12(R10)(R11*1), Z17
+	VPDPBUSD     Z17, Z15, Z7
+	VPDPBUSD     Z17, Z16, Z8
+	VBROADCASTSS 12(R12), Z17
+	VPDPBUSD     Z17, Z15, Z9
+	VPDPBUSD     Z17, Z16, Z10
+	VBROADCASTSS 12(R12)(R9*1), Z17
+	VPDPBUSD     Z17, Z15, Z11
+	VPDPBUSD     Z17, Z16, Z12
+	VBROADCASTSS 12(R12)(R9*2), Z17
+	VPDPBUSD     Z17, Z15, Z13
+	VPDPBUSD     Z17, Z16, Z14
+	VMOVUPS      160(SI), Z15
+	VPANDD       integerConstants<>+0(SB), Z15, Z15
+	VMOVUPS      160(DI), Z16
+	VPANDD       integerConstants<>+0(SB), Z16, Z16
+	VBROADCASTSS 16(R10), Z17
+	VPDPBUSD     Z17, Z15, Z1
+	VPDPBUSD     Z17, Z16, Z2
+	VBROADCASTSS 16(R10)(R9*1), Z17
+	VPDPBUSD     Z17, Z15, Z3
+	VPDPBUSD     Z17, Z16, Z4
+	VBROADCASTSS 16(R10)(R9*2), Z17
+	VPDPBUSD     Z17, Z15, Z5
+	VPDPBUSD     Z17, Z16, Z6
+	VBROADCASTSS 16(R10)(R11*1), Z17
+	VPDPBUSD     Z17, Z15, Z7
+	VPDPBUSD     Z17, Z16, Z8
+	VBROADCASTSS 16(R12), Z17
+	VPDPBUSD     Z17, Z15, Z9
+	VPDPBUSD     Z17, Z16, Z10
+	VBROADCASTSS 16(R12)(R9*1), Z17
+	VPDPBUSD     Z17, Z15, Z11
+	VPDPBUSD     Z17, Z16, Z12
+	VBROADCASTSS 16(R12)(R9*2), Z17
+	VPDPBUSD     Z17, Z15, Z13
+	VPDPBUSD     Z17, Z16, Z14
+	VMOVUPS      160(SI), Z15
+	VPSRLD       $0x04, Z15, Z15
+	VPANDD       integerConstants<>+0(SB), Z15, Z15
+	VMOVUPS      160(DI), Z16
+	VPSRLD       $0x04, Z16, Z16
+	VPANDD       integerConstants<>+0(SB), Z16, Z16
+	VBROADCASTSS 20(R10), Z17
+	VPDPBUSD     Z17, Z15, Z1
+	VPDPBUSD     Z17, Z16, Z2
+	VBROADCASTSS 20(R10)(R9*1), Z17
+	VPDPBUSD     Z17, Z15, Z3
+	VPDPBUSD     Z17, Z16, Z4
+	VBROADCASTSS 20(R10)(R9*2), Z17
+	VPDPBUSD     Z17, Z15, Z5
+	VPDPBUSD     Z17, Z16, Z6
+	VBROADCASTSS 20(R10)(R11*1), Z17
+	VPDPBUSD     Z17, Z15, Z7
+	VPDPBUSD     Z17, Z16, Z8
+	VBROADCASTSS 20(R12), Z17
+	VPDPBUSD     Z17, Z15, Z9
+	VPDPBUSD     Z17, Z16, Z10
+	VBROADCASTSS 20(R12)(R9*1), Z17
+	VPDPBUSD     Z17, Z15, Z11
+	VPDPBUSD     Z17, Z16, Z12
+	VBROADCASTSS 20(R12)(R9*2), Z17
+	VPDPBUSD     Z17, Z15, Z13
+	VPDPBUSD     Z17, Z16, Z14
+	VMOVUPS      224(SI), Z15
+	VPANDD       integerConstants<>+0(SB), Z15, Z15
+	VMOVUPS      224(DI), Z16
+	VPANDD       integerConstants<>+0(SB), Z16, Z16
+	VBROADCASTSS 24(R10), Z17
+	VPDPBUSD     Z17, Z15, Z1
+	VPDPBUSD     Z17, Z16, Z2
+	VBROADCASTSS 24(R10)(R9*1), Z17
+	VPDPBUSD     Z17, Z15, Z3
+	VPDPBUSD     Z17, Z16, Z4
+	VBROADCASTSS 24(R10)(R9*2), Z17
+	VPDPBUSD     Z17, Z15, Z5
+	VPDPBUSD     Z17, Z16, Z6
+	VBROADCASTSS 24(R10)(R11*1), Z17
+	VPDPBUSD     Z17, Z15, Z7
+	VPDPBUSD     Z17, Z16, Z8
+	VBROADCASTSS 24(R12), Z17
+	VPDPBUSD     Z17, Z15, Z9
+	VPDPBUSD     Z17, Z16, Z10
+	VBROADCASTSS 24(R12)(R9*1), Z17
+	VPDPBUSD     Z17, Z15, Z11
+	VPDPBUSD     Z17, Z16, Z12
+	VBROADCASTSS 24(R12)(R9*2), Z17
+	VPDPBUSD     Z17, Z15, Z13
+	VPDPBUSD     Z17, Z16, Z14
+	VMOVUPS      224(SI), Z15
+	VPSRLD       $0x04, Z15, Z15
+	VPANDD       integerConstants<>+0(SB), Z15, Z15
+	VMOVUPS      224(DI), Z16
+	VPSRLD       $0x04, Z16, Z16
+	VPANDD       integerConstants<>+0(SB), Z16, Z16
+	VBROADCASTSS 28(R10), Z17
+	VPDPBUSD     Z17, Z15, Z1
+	VPDPBUSD     Z17, Z16, Z2
+	VBROADCASTSS 28(R10)(R9*1), Z17
+	VPDPBUSD     Z17, Z15, Z3
+	VPDPBUSD     Z17, Z16, Z4
+	VBROADCASTSS 28(R10)(R9*2), Z17
+	VPDPBUSD     Z17, Z15, Z5
+	VPDPBUSD     Z17, Z16, Z6
+	VBROADCASTSS 28(R10)(R11*1), Z17
+	VPDPBUSD     Z17, Z15, Z7
+	VPDPBUSD     Z17, Z16, Z8
+	VBROADCASTSS 28(R12), Z17
+	VPDPBUSD     Z17, Z15, Z9
+	VPDPBUSD     Z17, Z16, Z10
+	VBROADCASTSS 28(R12)(R9*1), Z17
+	VPDPBUSD     Z17, Z15, Z11
+	VPDPBUSD     Z17, Z16, Z12
+	VBROADCASTSS 28(R12)(R9*2), Z17
+	VPDPBUSD     Z17, Z15, Z13
+	VPDPBUSD     Z17, Z16, Z14
+	VBROADCASTSS 36(R10), Z15
+	VPSLLD       $0x03, Z15, Z15
+	VPSUBD       Z15, Z1, Z1
+	VCVTDQ2PS    Z1, Z1
+	VPSUBD       Z15, Z2, Z2
+	VCVTDQ2PS    Z2, Z2
+	VBROADCASTSS 36(R10)(R9*1), Z15
+	VPSLLD       $0x03, Z15, Z15
+	VPSUBD       Z15, Z3, Z3
+	VCVTDQ2PS    Z3, Z3
+	VPSUBD       Z15, Z4, Z4
+	VCVTDQ2PS    Z4, Z4
+	VBROADCASTSS 36(R10)(R9*2), Z15
+	VPSLLD       $0x03, Z15, Z15
+	VPSUBD       Z15, Z5, Z5
+	VCVTDQ2PS    Z5, Z5
+	VPSUBD       Z15, Z6, Z6
+	VCVTDQ2PS    Z6, Z6
+	VBROADCASTSS 36(R10)(R11*1), Z15
+	VPSLLD       $0x03, Z15, Z15
+	VPSUBD       Z15, Z7, Z7
+	VCVTDQ2PS    Z7, Z7
+	VPSUBD       Z15, Z8, Z8
+	VCVTDQ2PS    Z8, Z8
+	VBROADCASTSS 36(R12), Z15
+	VPSLLD       $0x03, Z15, Z15
+	VPSUBD       Z15, Z9, Z9
+	VCVTDQ2PS    Z9, Z9
+	VPSUBD       Z15, Z10, Z10
+	VCVTDQ2PS    Z10, Z10
+	VBROADCASTSS 36(R12)(R9*1), Z15
+	VPSLLD       $0x03, Z15, Z15
+	VPSUBD       Z15, Z11, Z11
+	VCVTDQ2PS    Z11, Z11
+	VPSUBD       Z15, Z12, Z12
+	VCVTDQ2PS    Z12, Z12
+	VBROADCASTSS 36(R12)(R9*2), Z15
+	VPSLLD       $0x03, Z15, Z15
+	VPSUBD       Z15, Z13, Z13
+	VCVTDQ2PS    Z13, Z13
+	VPSUBD       Z15, Z14, Z14
+	VCVTDQ2PS    Z14, Z14
+	VPMOVZXWD    (SI), Z15
+	VPSLLD       $0x10, Z15, Z15
+	VPMOVZXWD    (DI), Z16
+	VPSLLD       $0x10, Z16, Z16
+	VBROADCASTSS 32(R10), Z17
+	VMULPS       Z17, Z15, Z18
+	VFMADD213PS  (AX), Z18, Z1
+	VMOVUPS      Z1, (AX)
+	VMULPS       Z17, Z16, Z17
+	VFMADD213PS  448(AX), Z17, Z2
+	VMOVUPS      Z2, 448(AX)
+	VBROADCASTSS 32(R10)(R9*1), Z17
+	VMULPS       Z17, Z15, Z18
+	VFMADD213PS  64(AX), Z18, Z3
+	VMOVUPS      Z3, 64(AX)
+	VMULPS       Z17, Z16, Z17
+	VFMADD213PS  512(AX), Z17, Z4
+	VMOVUPS      Z4, 512(AX)
+	VBROADCASTSS 32(R10)(R9*2), Z17
+	VMULPS       Z17, Z15, Z18
+	VFMADD213PS  128(AX), Z18, Z5
+	VMOVUPS      Z5, 128(AX)
+	VMULPS       Z17, Z16, Z17
+	VFMADD213PS  576(AX), Z17, Z6
+	VMOVUPS      Z6, 576(AX)
+	VBROADCASTSS 32(R10)(R11*1), Z17
+	VMULPS       Z17, Z15, Z18
+	VFMADD213PS  192(AX), Z18, Z7
+	VMOVUPS      Z7, 192(AX)
+	VMULPS       Z17, Z16, Z17
+	VFMADD213PS  640(AX), Z17, Z8
+	VMOVUPS      Z8, 640(AX)
+	VBROADCASTSS 32(R12), Z17
+	VMULPS       Z17, Z15, Z18
+	VFMADD213PS  256(AX), Z18, Z9
+	VMOVUPS      Z9, 256(AX)
+	VMULPS       Z17, Z16, Z17
+	VFMADD213PS  704(AX), Z17, Z10
+	VMOVUPS      Z10, 704(AX)
+	VBROADCASTSS 32(R12)(R9*1), Z17
+	VMULPS       Z17, Z15, Z18
+	VFMADD213PS  320(AX), Z18, Z11
+	VMOVUPS      Z11, 320(AX)
+	VMULPS       Z17, Z16, Z17
+	VFMADD213PS  768(AX), Z17, Z12
+	VMOVUPS      Z12, 768(AX)
+	VBROADCASTSS 32(R12)(R9*2), Z17
+	VMULPS       Z17, Z15, Z15
+	VFMADD213PS  384(AX), Z15, Z13
+	VMOVUPS      Z13, 384(AX)
+	VMULPS       Z17, Z16, Z15
+	VFMADD213PS  832(AX), Z15, Z14
+	VMOVUPS      Z14, 832(AX)
+	ADDQ         $0x28, R10
+	ADDQ         $0x28, R12
+	ADDQ         $0x00000120, SI
+	ADDQ         $0x00000120, DI
+	DECQ         R8
+	JNZ          group
+	VMOVUPS      (AX), Z15
+	VMOVUPS      64(AX), Z16
+	VMOVUPS      128(AX), Z17
+	VMOVUPS      192(AX), Z18
+	VMOVUPS      256(AX), Z19
+	VMOVUPS      320(AX), Z20
+	VMOVUPS      384(AX), Z21
+	MOVQ         out+0(FP), SI
+	MOVQ         outStride+8(FP), DI
+	SHLQ         $0x02, DI
+	MOVQ         8(CX), R8
+	LEAQ         (SI)(R8*4), SI
+	VMOVUPS      Z15, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Z16, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Z17, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Z18, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Z19, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Z20, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Z21, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      448(AX), Z15
+	VMOVUPS      512(AX), Z16
+	VMOVUPS      576(AX), Z17
+	VMOVUPS      640(AX), Z18
+	VMOVUPS      704(AX), Z19
+	VMOVUPS      768(AX), Z20
+	VMOVUPS      832(AX), Z21
+	MOVQ         out+0(FP), SI
+	MOVQ         outStride+8(FP), DI
+	SHLQ         $0x02, DI
+	MOVQ         8(BX), BX
+	LEAQ         (SI)(BX*4), SI
+	VMOVUPS      Z15, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Z16, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Z17, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Z18, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Z19, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Z20, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Z21, (SI)
+	ADDQ         DI, SI
+	ADDQ         $0x20, CX
+	SUBQ         $0x02, DX
+	JG           tile
+	VZEROUPPER
+	RET
+
+// func dotInt8AVX512VNNIx8(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
+// Requires: AVX, AVX512F, AVX512VNNI, CMOV, MMX+
+TEXT ·dotInt8AVX512VNNIx8(SB), $1088-56
+	LEAQ 63(SP), AX
+	ANDQ $-64, AX
+	MOVQ panels+40(FP), CX
+	MOVQ n+48(FP), DX
+
+tile:
+	// A last panel without a partner is computed twice.
+	LEAQ    16(CX), BX
+	CMPQ    DX, $0x01
+	CMOVQEQ CX, BX
+	MOVQ    (CX), SI
+	MOVQ    b+32(FP), DI
+	LEAQ    (DI)(SI*4), SI
+	MOVQ    (BX), DI
+	MOVQ    b+32(FP), R8
+	LEAQ    (R8)(DI*4), DI
+	MOVQ    groups+24(FP), R8
+	IMUL3Q  $0x28, R8, R9
+	MOVQ    a+16(FP), R10
+	LEAQ    (R9)(R9*2), R11
+	LEAQ    (R10)(R9*4), R12
+	VPXORD  Z0, Z0, Z0
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z0, 512(AX)
+	VMOVUPS Z0, 64(AX)
+	VMOVUPS Z0, 576(AX)
+	VMOVUPS Z0, 128(AX)
+	VMOVUPS Z0, 640(AX)
+	VMOVUPS Z0, 192(AX)
+	VMOVUPS Z0, 704(AX)
+	VMOVUPS Z0, 256(AX)
+	VMOVUPS Z0, 768(AX)
+	VMOVUPS Z0, 320(AX)
+	VMOVUPS Z0, 832(AX)
+	VMOVUPS Z0, 384(AX)
+	VMOVUPS Z0, 896(AX)
+	VMOVUPS Z0, 448(AX)
+	VMOVUPS Z0, 960(AX)
+
+group:
+	PREFETCHT0   2048(SI)
+	PREFETCHT0   2112(SI)
+	PREFETCHT0   2176(SI)
+	PREFETCHT0   2240(SI)
+	PREFETCHT0   2304(SI)
+	PREFETCHT0   2368(SI)
+	PREFETCHT0   2432(SI)
+	PREFETCHT0   2496(SI)
+	PREFETCHT0   2560(SI)
+	PREFETCHT0   2048(DI)
+	PREFETCHT0   2112(DI)
+	PREFETCHT0   2176(DI)
+	PREFETCHT0   2240(DI)
+	PREFETCHT0   2304(DI)
+	PREFETCHT0   2368(DI)
+	PREFETCHT0   2432(DI)
+	PREFETCHT0   2496(DI)
+	PREFETCHT0   2560(DI)
+	VPXORD       Z1, Z1, Z1
+	VPXORD       Z2, Z2, Z2
+	VPXORD       Z3, Z3, Z3
+	VPXORD       Z4, Z4, Z4
+	VPXORD       Z5, Z5, Z5
+	VPXORD       Z6, Z6, Z6
+	VPXORD       Z7, Z7, Z7
+	VPXORD       Z8, Z8, Z8
+	VPXORD       Z9, Z9, Z9
+	VPXORD       Z10, Z10, Z10
+	VPXORD       Z11, Z11, Z11
+	VPXORD       Z12, Z12, Z12
+	VPXORD       Z13, Z13, Z13
+	VPXORD       Z14, Z14, Z14
+	VPXORD       Z15, Z15, Z15
+	VPXORD       Z16, Z16, Z16
+	VMOVUPS      32(SI), Z17
+	VMOVUPS      32(DI), Z18
+	VBROADCASTSS (R10), Z19
+	VPDPBUSD     Z19, Z17, Z1
+	VPDPBUSD     Z19, Z18, Z2
+	VBROADCASTSS (R10)(R9*1), Z19
+	VPDPBUSD     Z19, Z17, Z3
+	VPDPBUSD     Z19, Z18, Z4
+	VBROADCASTSS (R10)(R9*2), Z19
+	VPDPBUSD     Z19, Z17, Z5
+	VPDPBUSD     Z19, Z18, Z6
+	VBROADCASTSS (R10)(R11*1), Z19
+	VPDPBUSD     Z19, Z17, Z7
+	VPDPBUSD     Z19, Z18, Z8
+	VBROADCASTSS (R12), Z19
+	VPDPBUSD     Z19, Z17, Z9
+	VPDPBUSD     Z19, Z18, Z10
+	VBROADCASTSS (R12)(R9*1), Z19
+	VPDPBUSD     Z19, Z17, Z11
+	VPDPBUSD     Z19, Z18, Z12
+	VBROADCASTSS (R12)(R9*2), Z19
+	VPDPBUSD     Z19, Z17, Z13
+	VPDPBUSD     Z19, Z18, Z14
+	VBROADCASTSS (R12)(R11*1), Z19
+	VPDPBUSD     Z19, Z17, Z15
+	VPDPBUSD     Z19, Z18, Z16
+	VMOVUPS      96(SI), Z17
+	VMOVUPS      96(DI), Z18
+	VBROADCASTSS 4(R10), Z19
+	VPDPBUSD     Z19, Z17, Z1
+	VPDPBUSD     Z19, Z18, Z2
+	VBROADCASTSS 4(R10)(R9*1), Z19
+	VPDPBUSD     Z19, Z17, Z3
+	VPDPBUSD     Z19, Z18, Z4
+	VBROADCASTSS 4(R10)(R9*2), Z19
+	VPDPBUSD     Z19, Z17, Z5
+	VPDPBUSD     Z19, Z18, Z6
+	VBROADCASTSS 4(R10)(R11*1), Z19
+	VPDPBUSD     Z19, Z17, Z7
+	VPDPBUSD     Z19, Z18, Z8
+	VBROADCASTSS 4(R12), Z19
+	VPDPBUSD     Z19, Z17, Z9
+	VPDPBUSD     Z19, Z18, Z10
+	VBROADCASTSS 4(R12)(R9*1), Z19
+	VPDPBUSD     Z19, Z17, Z11
+	VPDPBUSD     Z19, Z18, Z12
+	VBROADCASTSS 4(R12)(R9*2), Z19
+	VPDPBUSD     Z19, Z17, Z13
+	VPDPBUSD     Z19, Z18, Z14
+	VBROADCASTSS 4(R12)(R11*1), Z19
+	VPDPBUSD     Z19, Z17, Z15
+	VPDPBUSD     Z19, Z18, Z16
+	VMOVUPS      160(SI), Z17
+	VMOVUPS      160(DI), Z18
+	VBROADCASTSS 8(R10), Z19
+	VPDPBUSD     Z19, Z17, Z1
+	VPDPBUSD     Z19, Z18, Z2
+	VBROADCASTSS 8(R10)(R9*1), Z19
+	VPDPBUSD     Z19, Z17, Z3
+	VPDPBUSD     Z19, Z18, Z4
+	VBROADCASTSS 8(R10)(R9*2), Z19
+	VPDPBUSD     Z19, Z17, Z5
+	VPDPBUSD     Z19, Z18, Z6
+	VBROADCASTSS 8(R10)(R11*1), Z19
+	VPDPBUSD     Z19, Z17, Z7
+	VPDPBUSD     Z19, Z18, Z8
+	VBROADCASTSS 8(R12), Z19
+	VPDPBUSD     Z19, Z17, Z9
+	VPDPBUSD     Z19, Z18, Z10
+	VBROADCASTSS 8(R12)(R9*1), Z19
+	VPDPBUSD     Z19, Z17, Z11
+	VPDPBUSD     Z19, Z18, Z12
+	VBROADCASTSS 8(R12)(R9*2), Z19
+	VPDPBUSD     Z19, Z17, Z13
+	VPDPBUSD     Z19, Z18, Z14
+	VBROADCASTSS 8(R12)(R11*1), Z19
+	VPDPBUSD     Z19, Z17, Z15
+	VPDPBUSD     Z19, Z18, Z16
+	VMOVUPS      224(SI), Z17
+	VMOVUPS      224(DI), Z18
+	VBROADCASTSS 12(R10), Z19
+	VPDPBUSD     Z19, Z17, Z1
+	VPDPBUSD     Z19, Z18, Z2
+	VBROADCASTSS 12(R10)(R9*1), Z19
+	VPDPBUSD     Z19, Z17, Z3
+	VPDPBUSD     Z19, Z18, Z4
+	VBROADCASTSS 12(R10)(R9*2), Z19
+	VPDPBUSD     Z19, Z17, Z5
+	VPDPBUSD     Z19, Z18, Z6
+	VBROADCASTSS 12(R10)(R11*1), Z19
+	VPDPBUSD     Z19, Z17, Z7
+	VPDPBUSD     Z19, Z18, Z8
+	VBROADCASTSS 12(R12), Z19
+	VPDPBUSD     Z19, Z17, Z9
+	VPDPBUSD     Z19, Z18, Z10
+	VBROADCASTSS 12(R12)(R9*1), Z19
+	VPDPBUSD     Z19, Z17, Z11
+	VPDPBUSD     Z19, Z18, Z12
+	VBROADCASTSS 12(R12)(R9*2), Z19
+	VPDPBUSD     Z19, Z17, Z13
+	VPDPBUSD     Z19, Z18, Z14
+	VBROADCASTSS 12(R12)(R11*1), Z19
+	VPDPBUSD     Z19, Z17, Z15
+	VPDPBUSD     Z19, Z18, Z16
+	VMOVUPS      288(SI), Z17
+	VMOVUPS      288(DI), Z18
+	VBROADCASTSS 16(R10), Z19
+	VPDPBUSD     Z19, Z17, Z1
+	VPDPBUSD     Z19, Z18, Z2
+	VBROADCASTSS 16(R10)(R9*1), Z19
+	VPDPBUSD     Z19, Z17, Z3
+	VPDPBUSD     Z19, Z18, Z4
+	VBROADCASTSS 16(R10)(R9*2), Z19
+	VPDPBUSD     Z19, Z17, Z5
+	VPDPBUSD     Z19, Z18, Z6
+	VBROADCASTSS 16(R10)(R11*1), Z19
+	VPDPBUSD     Z19, Z17, Z7
+	VPDPBUSD     Z19, Z18, Z8
+	VBROADCASTSS 16(R12), Z19
+	VPDPBUSD     Z19, Z17, Z9
+	VPDPBUSD     Z19, Z18, Z10
+	VBROADCASTSS 16(R12)(R9*1), Z19
+	VPDPBUSD     Z19, Z17, Z11
+	VPDPBUSD     Z19, Z18, Z12
+	VBROADCASTSS 16(R12)(R9*2), Z19
+	VPDPBUSD     Z19, Z17, Z13
+	VPDPBUSD     Z19, Z18, Z14
+	VBROADCASTSS 16(R12)(R11*1), Z19
+	VPDPBUSD     Z19, Z17, Z15
+	VPDPBUSD     Z19, Z18, Z16
+	VMOVUPS      352(SI), Z17
+	VMOVUPS      352(DI), Z18
+	VBROADCASTSS 20(R10), Z19
+	VPDPBUSD     Z19, Z17, Z1
+	VPDPBUSD     Z19, Z18, Z2
+	VBROADCASTSS 20(R10)(R9*1), Z19
+	VPDPBUSD     Z19, Z17, Z3
+	VPDPBUSD     Z19, Z18, Z4
+	VBROADCASTSS 20(R10)(R9*2), Z19
+	VPDPBUSD     Z19, Z17, Z5
+	VPDPBUSD     Z19, Z18, Z6
+	VBROADCASTSS 20(R10)(R11*1), Z19
+	VPDPBUSD     Z19, Z17, Z7
+	VPDPBUSD     Z19, Z18, Z8
+	VBROADCASTSS 20(R12), Z19
+	VPDPBUSD     Z19, Z17, Z9
+	VPDPBUSD     Z19, Z18, Z10
+	VBROADCASTSS 20(R12)(R9*1), Z19
+	VPDPBUSD     Z19, Z17, Z11
+	VPDPBUSD     Z19, Z18, Z12
+	VBROADCASTSS 20(R12)(R9*2), Z19
+	VPDPBUSD     Z19, Z17, Z13
+	VPDPBUSD     Z19, Z18, Z14
+	VBROADCASTSS 20(R12)(R11*1), Z19
+	VPDPBUSD     Z19, Z17, Z15
+	VPDPBUSD     Z19, Z18, Z16
+	VMOVUPS      416(SI), Z17
+	VMOVUPS      416(DI), Z18
+	VBROADCASTSS 24(R10), Z19
+	VPDPBUSD     Z19, Z17, Z1
+	VPDPBUSD     Z19, Z18, Z2
+	VBROADCASTSS 24(R10)(R9*1), Z19
+	VPDPBUSD     Z19, Z17, Z3
+	VPDPBUSD     Z19, Z18, Z4
+	VBROADCASTSS 24(R10)(R9*2), Z19
+	VPDPBUSD     Z19, Z17, Z5
+	VPDPBUSD     Z19, Z18, Z6
+	VBROADCASTSS 24(R10)(R11*1), Z19
+	VPDPBUSD     Z19, Z17, Z7
+	VPDPBUSD     Z19, Z18, Z8
+	VBROADCASTSS 24(R12), Z19
+	VPDPBUSD     Z19, Z17, Z9
+	VPDPBUSD     Z19, Z18, Z10
+	VBROADCASTSS 24(R12)(R9*1), Z19
+	VPDPBUSD     Z19, Z17, Z11
+	VPDPBUSD     Z19, Z18, Z12
+	VBROADCASTSS 24(R12)(R9*2), Z19
+	VPDPBUSD     Z19, Z17, Z13
+	VPDPBUSD     Z19, Z18, Z14
+	VBROADCASTSS 24(R12)(R11*1), Z19
+	VPDPBUSD     Z19, Z17, Z15
+	VPDPBUSD     Z19, Z18, Z16
+	VMOVUPS      480(SI), Z17
+	VMOVUPS      480(DI), Z18
+	VBROADCASTSS 28(R10), Z19
+	VPDPBUSD     Z19, Z17, Z1
+	VPDPBUSD     Z19, Z18, Z2
+	VBROADCASTSS 28(R10)(R9*1), Z19
+	VPDPBUSD     Z19, Z17, Z3
+	VPDPBUSD     Z19, Z18, Z4
+	VBROADCASTSS 28(R10)(R9*2), Z19
+	VPDPBUSD     Z19, Z17, Z5
+	VPDPBUSD     Z19, Z18, Z6
+	VBROADCASTSS 28(R10)(R11*1), Z19
+	VPDPBUSD     Z19, Z17, Z7
+	VPDPBUSD     Z19, Z18, Z8
+	VBROADCASTSS 28(R12), Z19
+	VPDPBUSD     Z19, Z17, Z9
+	VPDPBUSD     Z19, Z18, Z10
+	VBROADCASTSS 28(R12)(R9*1), Z19
+	VPDPBUSD     Z19, Z17, Z11
+	VPDPBUSD     Z19, Z18, Z12
+	VBROADCASTSS 28(R12)(R9*2), Z19
+	VPDPBUSD     Z19, Z17, Z13
+	VPDPBUSD     Z19, Z18, Z14
+	VBROADCASTSS 28(R12)(R11*1), Z19
+	VPDPBUSD     Z19, Z17, Z15
+	VPDPBUSD     Z19, Z18, Z16
+	VBROADCASTSS 36(R10), Z17
+	VPSLLD       $0x07, Z17, Z17
+	VPSUBD       Z17, Z1, Z1
+	VCVTDQ2PS    Z1, Z1
+	VPSUBD       Z17, Z2, Z2
+	VCVTDQ2PS    Z2, Z2
+	VBROADCASTSS 36(R10)(R9*1), Z17
+	VPSLLD       $0x07, Z17, Z17
+	VPSUBD       Z17, Z3, Z3
+	VCVTDQ2PS    Z3, Z3
+	VPSUBD       Z17, Z4, Z4
+	VCVTDQ2PS    Z4, Z4
+	VBROADCASTSS 36(R10)(R9*2), Z17
+	VPSLLD       $0x07, Z17, Z17
+	VPSUBD       Z17, Z5, Z5
+	VCVTDQ2PS    Z5, Z5
+	VPSUBD       Z17, Z6, Z6
+	VCVTDQ2PS    Z6, Z6
+	VBROADCASTSS 36(R10)(R11*1), Z17
+	VPSLLD       $0x07, Z17, Z17
+	VPSUBD       Z17, Z7, Z7
+	VCVTDQ2PS    Z7, Z7
+	VPSUBD       Z17, Z8, Z8
+	VCVTDQ2PS    Z8, Z8
+	VBROADCASTSS 36(R12), Z17
+	VPSLLD       $0x07, Z17, Z17
+	VPSUBD       Z17, Z9, Z9
+	VCVTDQ2PS    Z9, Z9
+	VPSUBD       Z17, Z10, Z10
+	VCVTDQ2PS    Z10, Z10
+	VBROADCASTSS 36(R12)(R9*1), Z17
+	VPSLLD       $0x07, Z17, Z17
+	VPSUBD       Z17, Z11, Z11
+	VCVTDQ2PS    Z11, Z11
+	VPSUBD       Z17, Z12, Z12
+	VCVTDQ2PS    Z12, Z12
+	VBROADCASTSS 36(R12)(R9*2), Z17
+	VPSLLD       $0x07, Z17, Z17
+	VPSUBD       Z17, Z13, Z13
+	VCVTDQ2PS    Z13, Z13
+	VPSUBD       Z17, Z14, Z14
+	VCVTDQ2PS    Z14, Z14
+	VBROADCASTSS 36(R12)(R11*1), Z17
+	VPSLLD       $0x07, Z17, Z17
+	VPSUBD       Z17, Z15, Z15
+	VCVTDQ2PS    Z15, Z15
+	VPSUBD       Z17, Z16, Z16
+	VCVTDQ2PS    Z16, Z16
+	VPMOVZXWD    (SI), Z17
+	VPSLLD       $0x10, Z17, Z17
+	VPMOVZXWD    (DI), Z18
+	VPSLLD       $0x10, Z18, Z18
+	VBROADCASTSS 32(R10), Z19
+	VMULPS       Z19, Z17, Z20
+	VFMADD213PS  (AX), Z20, Z1
+	VMOVUPS      Z1, (AX)
+	VMULPS       Z19, Z18, Z19
+	VFMADD213PS  512(AX), Z19, Z2
+	VMOVUPS      Z2, 512(AX)
+	VBROADCASTSS 32(R10)(R9*1), Z19
+	VMULPS       Z19, Z17, Z20
+	VFMADD213PS  64(AX), Z20, Z3
+	VMOVUPS      Z3, 64(AX)
+	VMULPS       Z19, Z18, Z19
+	VFMADD213PS  576(AX), Z19, Z4
+	VMOVUPS      Z4, 576(AX)
+	VBROADCASTSS 32(R10)(R9*2), Z19
+	VMULPS       Z19, Z17, Z20
+	VFMADD213PS  128(AX), Z20, Z5
+	VMOVUPS      Z5, 128(AX)
+	VMULPS       Z19, Z18, Z19
+	VFMADD213PS  640(AX), Z19, Z6
+	VMOVUPS      Z6, 640(AX)
+	VBROADCASTSS 32(R10)(R11*1), Z19
+	VMULPS       Z19, Z17, Z20
+	VFMADD213PS  192(AX), Z20, Z7
+	VMOVUPS      Z7, 192(AX)
+	VMULPS       Z19, Z18, Z19
+	VFMADD213PS  704(AX), Z19, Z8
+	VMOVUPS      Z8, 704(AX)
+	VBROADCASTSS 32(R12), Z19
+	VMULPS       Z19, Z17, Z20
+	VFMADD213PS  256(AX), Z20, Z9
+	VMOVUPS      Z9, 256(AX)
+	VMULPS       Z19, Z18, Z19
+	VFMADD213PS  768(AX), Z19, Z10
+	VMOVUPS      Z10, 768(AX)
+	VBROADCASTSS 32(R12)(R9*1), Z19
+	VMULPS       Z19, Z17, Z20
+	VFMADD213PS  320(AX), Z20, Z11
+	VMOVUPS      Z11, 320(AX)
+	VMULPS       Z19, Z18, Z19
+	VFMADD213PS  832(AX), Z19, Z12
+	VMOVUPS      Z12, 832(AX)
+	VBROADCASTSS 32(R12)(R9*2), Z19
+	VMULPS       Z19, Z17, Z20
+	VFMADD213PS  384(AX), Z20, Z13
+	VMOVUPS      Z13, 384(AX)
+	VMULPS       Z19, Z18, Z19
+	VFMADD213PS  896(AX), Z19, Z14
+	VMOVUPS      Z14, 896(AX)
+	VBROADCASTSS 32(R12)(R11*1), Z19
+	VMULPS       Z19, Z17, Z17
+	VFMADD213PS  448(AX), Z17, Z15
+	VMOVUPS      Z15, 448(AX)
+	VMULPS       Z19, Z18, Z17
+	VFMADD213PS  960(AX), Z17, Z16
+	VMOVUPS      Z16, 960(AX)
+	ADDQ         $0x28, R10
+	ADDQ         $0x28, R12
+	ADDQ         $0x00000220, SI
+	ADDQ         $0x00000220, DI
+	DECQ         R8
+	JNZ          group
+	VMOVUPS      (AX), Z17
+	VMOVUPS      64(AX), Z18
+	VMOVUPS      128(AX), Z19
+	VMOVUPS      192(AX), Z20
+	VMOVUPS      256(AX), Z21
+	VMOVUPS      320(AX), Z22
+	VMOVUPS      384(AX), Z23
+	VMOVUPS      448(AX), Z24
+	MOVQ         out+0(FP), SI
+	MOVQ         outStride+8(FP), DI
+	SHLQ         $0x02, DI
+	MOVQ         8(CX), R8
+	LEAQ         (SI)(R8*4), SI
+	VMOVUPS      Z17, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Z18, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Z19, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Z20, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Z21, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Z22, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Z23, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Z24, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      512(AX), Z17
+	VMOVUPS      576(AX), Z18
+	VMOVUPS      640(AX), Z19
+	VMOVUPS      704(AX), Z20
+	VMOVUPS      768(AX), Z21
+	VMOVUPS      832(AX), Z22
+	VMOVUPS      896(AX), Z23
+	VMOVUPS      960(AX), Z24
+	MOVQ         out+0(FP), SI
+	MOVQ         outStride+8(FP), DI
+	SHLQ         $0x02, DI
+	MOVQ         8(BX), BX
+	LEAQ         (SI)(BX*4), SI
+	VMOVUPS      Z17, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Z18, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Z19, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Z20, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Z21, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Z22, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Z23, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Z24, (SI)
+	ADDQ         DI, SI
+	ADDQ         $0x20, CX
+	SUBQ         $0x02, DX
+	JG           tile
+	VZEROUPPER
+	RET
+
+// func dotInt4AVX512VNNIx8(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
+// Requires: AVX, AVX512F, AVX512VNNI, CMOV, MMX+
+TEXT ·dotInt4AVX512VNNIx8(SB), $1088-56
+	LEAQ 63(SP), AX
+	ANDQ $-64, AX
+	MOVQ panels+40(FP), CX
+	MOVQ n+48(FP), DX
+
+tile:
+	// A last panel without a partner is computed twice.
+	LEAQ    16(CX), BX
+	CMPQ    DX, $0x01
+	CMOVQEQ CX, BX
+	MOVQ    (CX), SI
+	MOVQ    b+32(FP), DI
+	LEAQ    (DI)(SI*4), SI
+	MOVQ    (BX), DI
+	MOVQ    b+32(FP), R8
+	LEAQ    (R8)(DI*4), DI
+	MOVQ    groups+24(FP), R8
+	IMUL3Q  $0x28, R8, R9
+	MOVQ    a+16(FP), R10
+	LEAQ    (R9)(R9*2), R11
+	LEAQ    (R10)(R9*4), R12
+	VPXORD  Z0, Z0, Z0
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z0, 512(AX)
+	VMOVUPS Z0, 64(AX)
+	VMOVUPS Z0, 576(AX)
+	VMOVUPS Z0, 128(AX)
+	VMOVUPS Z0, 640(AX)
+	VMOVUPS Z0, 192(AX)
+	VMOVUPS Z0, 704(AX)
+	VMOVUPS Z0, 256(AX)
+	VMOVUPS Z0, 768(AX)
+	VMOVUPS Z0, 320(AX)
+	VMOVUPS Z0, 832(AX)
+	VMOVUPS Z0, 384(AX)
+	VMOVUPS Z0, 896(AX)
+	VMOVUPS Z0, 448(AX)
+	VMOVUPS Z0, 960(AX)
+
+group:
+	PREFETCHT0   2048(SI)
+	PREFETCHT0   2112(SI)
+	PREFETCHT0   2176(SI)
+	PREFETCHT0   2240(SI)
+	PREFETCHT0   2304(SI)
+	PREFETCHT0   2048(DI)
+	PREFETCHT0   2112(DI)
+	PREFETCHT0   2176(DI)
+	PREFETCHT0   2240(DI)
+	PREFETCHT0   2304(DI)
+	VPXORD       Z1, Z1, Z1
+	VPXORD       Z2, Z2, Z2
+	VPXORD       Z3, Z3, Z3
+	VPXORD       Z4, Z4, Z4
+	VPXORD       Z5, Z5, Z5
+	VPXORD       Z6, Z6, Z6
+	VPXORD       Z7, Z7, Z7
+	VPXORD       Z8, Z8, Z8
+	VPXORD       Z9, Z9, Z9
+	VPXORD       Z10, Z10, Z10
+	VPXORD       Z11, Z11, Z11
+	VPXORD       Z12, Z12, Z12
+	VPXORD       Z13, Z13, Z13
+	VPXORD       Z14, Z14, Z14
+	VPXORD       Z15, Z15, Z15
+	VPXORD       Z16, Z16, Z16
+	VMOVUPS      32(SI), Z17
+	VPANDD       integerConstants<>+0(SB), Z17, Z17
+	VMOVUPS      32(DI), Z18
+	VPANDD       integerConstants<>+0(SB), Z18, Z18
+	VBROADCASTSS (R10), Z19
+	VPDPBUSD     Z19, Z17, Z1
+	VPDPBUSD     Z19, Z18, Z2
+	VBROADCASTSS (R10)(R9*1), Z19
+	VPDPBUSD     Z19, Z17, Z3
+	VPDPBUSD     Z19, Z18, Z4
+	VBROADCASTSS (R10)(R9*2), Z19
+	VPDPBUSD     Z19, Z17, Z5
+	VPDPBUSD     Z19, Z18, Z6
+	VBROADCASTSS (R10)(R11*1), Z19
+	VPDPBUSD     Z19, Z17, Z7
+	VPDPBUSD     Z19, Z18, Z8
+	VBROADCASTSS (R12), Z19
+	VPDPBUSD     Z19, Z17, Z9
+	VPDPBUSD     Z19, Z18, Z10
+	VBROADCASTSS (R12)(R9*1), Z19
+	VPDPBUSD     Z19, Z17, Z11
+	VPDPBUSD     Z19, Z18, Z12
+	VBROADCASTSS (R12)(R9*2), Z19
+	VPDPBUSD     Z19, Z17, Z13
+	VPDPBUSD     Z19, Z18, Z14
+	VBROADCASTSS (R12)(R11*1), Z19
+	VPDPBUSD     Z19, Z17, Z15
+	VPDPBUSD     Z19, Z18, Z16
+	VMOVUPS      32(SI), Z17
+	VPSRLD       $0x04, Z17, Z17
+	VPANDD       integerConstants<>+0(SB), Z17, Z17
+	VMOVUPS      32(DI), Z18
+	VPSRLD       $0x04, Z18, Z18
+	VPANDD       integerConstants<>+0(SB), Z18, Z18
+	VBROADCASTSS 4(R10), Z19
+	VPDPBUSD     Z19, Z17, Z1
+	VPDPBUSD     Z19, Z18, Z2
+	VBROADCASTSS 4(R10)(R9*1), Z19
+	VPDPBUSD     Z19, Z17, Z3
+	VPDPBUSD     Z19, Z18, Z4
+	VBROADCASTSS 4(R10)(R9*2), Z19
+	VPDPBUSD     Z19, Z17, Z5
+	VPDPBUSD     Z19, Z18, Z6
+	VBROADCASTSS 4(R10)(R11*1), Z19
+	VPDPBUSD     Z19, Z17, Z7
+	VPDPBUSD     Z19, Z18, Z8
+	VBROADCASTSS 4(R12), Z19
+	VPDPBUSD     Z19, Z17, Z9
+	VPDPBUSD     Z19, Z18, Z10
+	VBROADCASTSS 4(R12)(R9*1), Z19
+	VPDPBUSD     Z19, Z17, Z11
+	VPDPBUSD     Z19, Z18, Z12
+	VBROADCASTSS 4(R12)(R9*2), Z19
+	VPDPBUSD     Z19, Z17, Z13
+	VPDPBUSD     Z19, Z18, Z14
+	VBROADCASTSS 4(R12)(R11*1), Z19
+	VPDPBUSD     Z19, Z17, Z15
+	VPDPBUSD     Z19, Z18, Z16
+	VMOVUPS      96(SI), Z17
+	VPANDD       integerConstants<>+0(SB), Z17, Z17
+	VMOVUPS      96(DI), Z18
+	VPANDD       integerConstants<>+0(SB), Z18, Z18
+	VBROADCASTSS 8(R10), Z19
+	VPDPBUSD     Z19, Z17, Z1
+	VPDPBUSD     Z19, Z18, Z2
+	VBROADCASTSS 8(R10)(R9*1), Z19
+	VPDPBUSD     Z19, Z17, Z3
+	VPDPBUSD     Z19, Z18, Z4
+	VBROADCASTSS 8(R10)(R9*2), Z19
+	VPDPBUSD     Z19, Z17, Z5
+	VPDPBUSD     Z19, Z18, Z6
+	VBROADCASTSS 8(R10)(R11*1), Z19
+	VPDPBUSD     Z19, Z17, Z7
+	VPDPBUSD     Z19, Z18, Z8
+	VBROADCASTSS 8(R12), Z19
+	VPDPBUSD     Z19, Z17, Z9
+	VPDPBUSD     Z19, Z18, Z10
+	VBROADCASTSS 8(R12)(R9*1), Z19
+	VPDPBUSD     Z19, Z17, Z11
+	VPDPBUSD     Z19, Z18, Z12
+	VBROADCASTSS 8(R12)(R9*2), Z19
+	VPDPBUSD     Z19, Z17, Z13
+	VPDPBUSD     Z19, Z18, Z14
+	VBROADCASTSS 8(R12)(R11*1), Z19
+	VPDPBUSD     Z19, Z17, Z15
+	VPDPBUSD     Z19, Z18, Z16
+	VMOVUPS      96(SI), Z17
+	VPSRLD       $0x04, Z17, Z17
+	VPANDD       integerConstants<>+0(SB), Z17, Z17
+	VMOVUPS      96(DI), Z18
+	VPSRLD       $0x04, Z18, Z18
+	VPANDD       integerConstants<>+0(SB), Z18, Z18
+	VBROADCASTSS 12(R10), Z19
+	VPDPBUSD     Z19, Z17, Z1
+	VPDPBUSD     Z19, Z18, Z2
+	VBROADCASTSS 12(R10)(R9*1), Z19
+	VPDPBUSD     Z19, Z17, Z3
+	VPDPBUSD     Z19, Z18, Z4
+	VBROADCASTSS 12(R10)(R9*2), Z19
+	VPDPBUSD     Z19, Z17, Z5
+	VPDPBUSD     Z19, Z18, Z6
+	VBROADCASTSS 12(R10)(R11*1), Z19
+	VPDPBUSD     Z19, Z17, Z7
+	VPDPBUSD     Z19, Z18, Z8
+	VBROADCASTSS 12(R12), Z19
+	VPDPBUSD     Z19, Z17, Z9
+	VPDPBUSD     Z19, Z18, Z10
+	VBROADCASTSS 12(R12)(R9*1), Z19
+	VPDPBUSD     Z19, Z17, Z11
+	VPDPBUSD     Z19, Z18, Z12
+	VBROADCASTSS 12(R12)(R9*2), Z19
+	VPDPBUSD     Z19, Z17, Z13
+	VPDPBUSD     Z19, Z18, Z14
+	VBROADCASTSS 12(R12)(R11*1), Z19
+	VPDPBUSD     Z19, Z17, Z15
+	VPDPBUSD     Z19, Z18, Z16
+	VMOVUPS      160(SI), Z17
+	VPANDD       integerConstants<>+0(SB), Z17, Z17
+	VMOVUPS      160(DI), Z18
+	VPANDD       integerConstants<>+0(SB), Z18, Z18
+	VBROADCASTSS 16(R10), Z19
+	VPDPBUSD     Z19, Z17, Z1
+	VPDPBUSD     Z19, Z18, Z2
+	VBROADCASTSS 16(R10)(R9*1), Z19
+	VPDPBUSD     Z19, Z17, Z3
+	VPDPBUSD     Z19, Z18, Z4
+	VBROADCASTSS 16(R10)(R9*2), Z19
+	VPDPBUSD     Z19, Z17, Z5
+	VPDPBUSD     Z19, Z18, Z6
+	VBROADCASTSS 16(R10)(R11*1), Z19
+	VPDPBUSD     Z19, Z17, Z7
+	VPDPBUSD     Z19, Z18, Z8
+	VBROADCASTSS 16(R12), Z19
+	VPDPBUSD     Z19, Z17, Z9
+	VPDPBUSD     Z19, Z18, Z10
+	VBROADCASTSS 16(R12)(R9*1), Z19
+	VPDPBUSD     Z19, Z17, Z11
+	VPDPBUSD     Z19, Z18, Z12
+	VBROADCASTSS 16(R12)(R9*2), Z19
+	VPDPBUSD     Z19, Z17, Z13
+	VPDPBUSD     Z19, Z18, Z14
+	VBROADCASTSS 16(R12)(R11*1), Z19
+	VPDPBUSD     Z19, Z17, Z15
+	VPDPBUSD     Z19, Z18, Z16
+	VMOVUPS      160(SI), Z17
+	VPSRLD       $0x04, Z17, Z17
+	VPANDD       integerConstants<>+0(SB), Z17, Z17
+	VMOVUPS      160(DI), Z18
+	VPSRLD       $0x04, Z18, Z18
+	VPANDD       integerConstants<>+0(SB), Z18, Z18
+	VBROADCASTSS 20(R10), Z19
+	VPDPBUSD     Z19, Z17, Z1
+	VPDPBUSD     Z19, Z18, Z2
+	VBROADCASTSS 20(R10)(R9*1), Z19
+	VPDPBUSD     Z19, Z17, Z3
+	VPDPBUSD     Z19, Z18, Z4
+	VBROADCASTSS 20(R10)(R9*2), Z19
+	VPDPBUSD     Z19, Z17, Z5
+	VPDPBUSD     Z19, Z18, Z6
+	VBROADCASTSS 20(R10)(R11*1), Z19
+	VPDPBUSD     Z19, Z17, Z7
+	VPDPBUSD     Z19, Z18, Z8
+	VBROADCASTSS 20(R12), Z19
+	VPDPBUSD     Z19, Z17, Z9
+	VPDPBUSD     Z19, Z18, Z10
+	VBROADCASTSS 20(R12)(R9*1), Z19
+	VPDPBUSD     Z19, Z17, Z11
+	VPDPBUSD     Z19, Z18, Z12
+	VBROADCASTSS 20(R12)(R9*2), Z19
+	VPDPBUSD     Z19, Z17, Z13
+	VPDPBUSD     Z19, Z18, Z14
+	VBROADCASTSS 20(R12)(R11*1), Z19
+	VPDPBUSD     Z19, Z17, Z15
+	VPDPBUSD     Z19, Z18, Z16
+	VMOVUPS      224(SI), Z17
+	VPANDD       integerConstants<>+0(SB), Z17, Z17
+	VMOVUPS      224(DI), Z18
+	VPANDD       integerConstants<>+0(SB), Z18, Z18
+	VBROADCASTSS 24(R10), Z19
+	VPDPBUSD     Z19, Z17, Z1
+	VPDPBUSD     Z19, Z18, Z2
+	VBROADCASTSS 24(R10)(R9*1), Z19
+	VPDPBUSD     Z19, Z17, Z3
+	VPDPBUSD     Z19, Z18, Z4
+	VBROADCASTSS 24(R10)(R9*2), Z19
+	VPDPBUSD     Z19, Z17, Z5
+	VPDPBUSD     Z19, Z18, Z6
+	VBROADCASTSS 24(R10)(R11*1), Z19
+	VPDPBUSD     Z19, Z17, Z7
+	VPDPBUSD     Z19, Z18, Z8
+	VBROADCASTSS 24(R12), Z19
+	VPDPBUSD     Z19, Z17, Z9
+	VPDPBUSD     Z19, Z18, Z10
+	VBROADCASTSS 24(R12)(R9*1), Z19
+	VPDPBUSD     Z19, Z17, Z11
+	VPDPBUSD     Z19, Z18, Z12
+	VBROADCASTSS 24(R12)(R9*2), Z19
+	VPDPBUSD     Z19, Z17, Z13
+	VPDPBUSD     Z19, Z18, Z14
+	VBROADCASTSS 24(R12)(R11*1), Z19
+	VPDPBUSD     Z19, Z17, Z15
+	VPDPBUSD     Z19, Z18, Z16
+	VMOVUPS      224(SI), Z17
+	VPSRLD       $0x04, Z17, Z17
+	VPANDD       integerConstants<>+0(SB), Z17, Z17
+	VMOVUPS      224(DI), Z18
+	VPSRLD       $0x04, Z18, Z18
+	VPANDD       integerConstants<>+0(SB), Z18, Z18
+	VBROADCASTSS 28(R10), Z19
+	VPDPBUSD     Z19, Z17, Z1
+	VPDPBUSD     Z19, Z18, Z2
+	VBROADCASTSS 28(R10)(R9*1), Z19
+	VPDPBUSD     Z19, Z17, Z3
+	VPDPBUSD     Z19, Z18, Z4
+	VBROADCASTSS 28(R10)(R9*2), Z19
+	VPDPBUSD     Z19, Z17, Z5
+	VPDPBUSD     Z19, Z18, Z6
+	VBROADCASTSS 28(R10)(R11*1), Z19
+	VPDPBUSD     Z19, Z17, Z7
+	VPDPBUSD     Z19, Z18, Z8
+	VBROADCASTSS 28(R12), Z19
+	VPDPBUSD     Z19, Z17, Z9
+	VPDPBUSD     Z19, Z18, Z10
+	VBROADCASTSS 28(R12)(R9*1), Z19
+	VPDPBUSD     Z19, Z17, Z11
+	VPDPBUSD     Z19, Z18, Z12
+	VBROADCASTSS 28(R12)(R9*2), Z19
+	VPDPBUSD     Z19, Z17, Z13
+	VPDPBUSD     Z19, Z18, Z14
+	VBROADCASTSS 28(R12)(R11*1), Z19
+	VPDPBUSD     Z19, Z17, Z15
+	VPDPBUSD     Z19, Z18, Z16
+	VBROADCASTSS 36(R10), Z17
+	VPSLLD       $0x03, Z17, Z17
+	VPSUBD       Z17, Z1, Z1
+	VCVTDQ2PS    Z1, Z1
+	VPSUBD       Z17, Z2, Z2
+	VCVTDQ2PS    Z2, Z2
+	VBROADCASTSS 36(R10)(R9*1), Z17
+	VPSLLD       $0x03, Z17, Z17
+	VPSUBD       Z17, Z3, Z3
+	VCVTDQ2PS    Z3, Z3
+	VPSUBD       Z17, Z4, Z4
+	VCVTDQ2PS    Z4, Z4
+	VBROADCASTSS 36(R10)(R9*2), Z17
+	VPSLLD       $0x03, Z17, Z17
+	VPSUBD       Z17, Z5, Z5
+	VCVTDQ2PS    Z5, Z5
+	VPSUBD       Z17, Z6, Z6
+	VCVTDQ2PS    Z6, Z6
+	VBROADCASTSS 36(R10)(R11*1), Z17
+	VPSLLD       $0x03, Z17, Z17
+	VPSUBD       Z17, Z7, Z7
+	VCVTDQ2PS    Z7, Z7
+	VPSUBD       Z17, Z8, Z8
+	VCVTDQ2PS    Z8, Z8
+	VBROADCASTSS 36(R12), Z17
+	VPSLLD       $0x03, Z17, Z17
+	VPSUBD       Z17, Z9, Z9
+	VCVTDQ2PS    Z9, Z9
+	VPSUBD       Z17, Z10, Z10
+	VCVTDQ2PS    Z10, Z10
+	VBROADCASTSS 36(R12)(R9*1), Z17
+	VPSLLD       $0x03, Z17, Z17
+	VPSUBD       Z17, Z11, Z11
+	VCVTDQ2PS    Z11, Z11
+	VPSUBD       Z17, Z12, Z12
+	VCVTDQ2PS    Z12, Z12
+	VBROADCASTSS 36(R12)(R9*2), Z17
+	VPSLLD       $0x03, Z17, Z17
+	VPSUBD       Z17, Z13, Z13
+	VCVTDQ2PS    Z13, Z13
+	VPSUBD       Z17, Z14, Z14
+	VCVTDQ2PS    Z14, Z14
+	VBROADCASTSS 36(R12)(R11*1), Z17
+	VPSLLD       $0x03, Z17, Z17
+	VPSUBD       Z17, Z15, Z15
+	VCVTDQ2PS    Z15, Z15
+	VPSUBD       Z17, Z16, Z16
+	VCVTDQ2PS    Z16, Z16
+	VPMOVZXWD    (SI), Z17
+	VPSLLD       $0x10, Z17, Z17
+	VPMOVZXWD    (DI), Z18
+	VPSLLD       $0x10, Z18, Z18
+	VBROADCASTSS 32(R10), Z19
+	VMULPS       Z19, Z17, Z20
+	VFMADD213PS  (AX), Z20, Z1
+	VMOVUPS      Z1, (AX)
+	VMULPS       Z19, Z18, Z19
+	VFMADD213PS  512(AX), Z19, Z2
+	VMOVUPS      Z2, 512(AX)
+	VBROADCASTSS 32(R10)(R9*1), Z19
+	VMULPS       Z19, Z17, Z20
+	VFMADD213PS  64(AX), Z20, Z3
+	VMOVUPS      Z3, 64(AX)
+	VMULPS       Z19, Z18, Z19
+	VFMADD213PS  576(AX), Z19, Z4
+	VMOVUPS      Z4, 576(AX)
+	VBROADCASTSS 32(R10)(R9*2), Z19
+	VMULPS       Z19, Z17, Z20
+	VFMADD213PS  128(AX), Z20, Z5
+	VMOVUPS      Z5, 128(AX)
+	VMULPS       Z19, Z18, Z19
+	VFMADD213PS  640(AX), Z19, Z6
+	VMOVUPS      Z6, 640(AX)
+	VBROADCASTSS 32(R10)(R11*1), Z19
+	VMULPS       Z19, Z17, Z20
+	VFMADD213PS  192(AX), Z20, Z7
+	VMOVUPS      Z7, 192(AX)
+	VMULPS       Z19, Z18, Z19
+	VFMADD213PS  704(AX), Z19, Z8
+	VMOVUPS      Z8, 704(AX)
+	VBROADCASTSS 32(R12), Z19
+	VMULPS       Z19, Z17, Z20
+	VFMADD213PS  256(AX), Z20, Z9
+	VMOVUPS      Z9, 256(AX)
+	VMULPS       Z19, Z18, Z19
+	VFMADD213PS  768(AX), Z19, Z10
+	VMOVUPS      Z10, 768(AX)
+	VBROADCASTSS 32(R12)(R9*1), Z19
+	VMULPS       Z19, Z17, Z20
+	VFMADD213PS  320(AX), Z20, Z11
+	VMOVUPS      Z11, 320(AX)
+	VMULPS       Z19, Z18, Z19
+	VFMADD213PS  832(AX), Z19, Z12
+	VMOVUPS      Z12, 832(AX)
+	VBROADCASTSS 32(R12)(R9*2), Z19
+	VMULPS       Z19, Z17, Z20
+	VFMADD213PS  384(AX), Z20, Z13
+	VMOVUPS      Z13, 384(AX)
+	VMULPS       Z19, Z18, Z19
+	VFMADD213PS  896(AX), Z19, Z14
+	VMOVUPS      Z14, 896(AX)
+	VBROADCASTSS 32(R12)(R11*1), Z19
+	VMULPS       Z19, Z17, Z17
+	VFMADD213PS  448(AX), Z17, Z15
+	VMOVUPS      Z15, 448(AX)
+	VMULPS       Z19, Z18, Z17
+	VFMADD213PS  960(AX), Z17, Z16
+	VMOVUPS      Z16, 960(AX)
+	ADDQ         $0x28, R10
+	ADDQ         $0x28, R12
+	ADDQ         $0x00000120, SI
+	ADDQ         $0x00000120, DI
+	DECQ         R8
+	JNZ          group
+	VMOVUPS      (AX), Z17
+	VMOVUPS      64(AX), Z18
+	VMOVUPS      128(AX), Z19
+	VMOVUPS      192(AX), Z20
+	VMOVUPS      256(AX), Z21
+	VMOVUPS      320(AX), Z22
+	VMOVUPS      384(AX), Z23
+	VMOVUPS      448(AX), Z24
+	MOVQ         out+0(FP), SI
+	MOVQ         outStride+8(FP), DI
+	SHLQ         $0x02, DI
+	MOVQ         8(CX), R8
+	LEAQ         (SI)(R8*4), SI
+	VMOVUPS      Z17, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Z18, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Z19, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Z20, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Z21, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Z22, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Z23, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Z24, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      512(AX), Z17
+	VMOVUPS      576(AX), Z18
+	VMOVUPS      640(AX), Z19
+	VMOVUPS      704(AX), Z20
+	VMOVUPS      768(AX), Z21
+	VMOVUPS      832(AX), Z22
+	VMOVUPS      896(AX), Z23
+	VMOVUPS      960(AX), Z24
+	MOVQ         out+0(FP), SI
+	MOVQ         outStride+8(FP), DI
+	SHLQ         $0x02, DI
+	MOVQ         8(BX), BX
+	LEAQ         (SI)(BX*4), SI
+	VMOVUPS      Z17, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Z18, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Z19, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Z20, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Z21, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Z22, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Z23, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Z24, (SI)
+	ADDQ         DI, SI
+	ADDQ         $0x20, CX
+	SUBQ         $0x02, DX
+	JG           tile
+	VZEROUPPER
+	RET

@@ -22,21 +22,23 @@ type vector struct {
 	max    func(x *float32, n int, lanes *[16]float32)
 	expSum func(x *float32, n int, shift float32, lanes *[16]float32)
 	swiGLU func(gate, up *float32, n int)
+
+	integer *integerKernels
 }
 
 func (v *vector) Name() string { return v.name }
 
 // height returns how many of the rows the next tile takes. Tiles are made about
 // equal, since a low one does less work for each weight that it loads.
-func (v *vector) height(rows int) int {
-	tiles := (rows + len(v.mix) - 1) / len(v.mix)
+func height(rows, tallest int) int {
+	tiles := (rows + tallest - 1) / tallest
 	return (rows + tiles - 1) / tiles
 }
 
 func (v *vector) Dot(out, a Rows, b []uint32, format Format, stride int, panels []Panel) {
 	list := (*[2]int)(unsafe.Pointer(&panels[0]))
 	for r := 0; r < a.Count; {
-		h := v.height(a.Count - r)
+		h := height(a.Count-r, len(v.dot[format]))
 		v.dot[format][h-1](&out.Row(r)[0], out.Stride, &a.Row(r)[0], a.Stride, &b[0], stride, list, len(panels), a.Width/2)
 		r += h
 	}
@@ -45,7 +47,7 @@ func (v *vector) Dot(out, a Rows, b []uint32, format Format, stride int, panels 
 func (v *vector) Mix(out, weights Rows, b []uint32, runs []Run) {
 	list, pairs := (*[2]int)(unsafe.Pointer(&runs[0])), out.Width/2
 	for r := 0; r < out.Count; {
-		h := v.height(out.Count - r)
+		h := height(out.Count-r, len(v.mix))
 		for j := 0; j < pairs; j += v.lanes {
 			v.mix[h-1](&out.Row(r)[j], out.Stride, &weights.Row(r)[0], weights.Stride, &b[j], pairs, list, len(runs))
 		}
