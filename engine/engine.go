@@ -79,7 +79,7 @@ func assemble(ctx context.Context, s Settings, c clock.Clock, progress io.Writer
 	if err != nil {
 		return nil, errors.Join(err, d.close())
 	}
-	below, err := openTiers(d, c, progress)
+	below, err := openTiers(ctx, d, c, progress)
 	if err != nil {
 		role.close()
 		return nil, errors.Join(err, d.close())

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"cmp"
+	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -78,7 +79,7 @@ func (s Settings) identify(m *model.Model) (identity blockindex.Key) {
 }
 
 // openTiers returns nil if there are none. They warn on log for as long as they run.
-func openTiers(d device, c clock.Clock, log io.Writer) (*tiers.Tiers, error) {
+func openTiers(ctx context.Context, d device, c clock.Clock, log io.Writer) (*tiers.Tiers, error) {
 	s := d.settings
 	if !s.tiered() {
 		return nil, nil
@@ -93,6 +94,13 @@ func openTiers(d device, c clock.Clock, log io.Writer) (*tiers.Tiers, error) {
 			fmt.Fprintf(log, "warning: --disk-cache: %v; the disk cache keeps its present blocks, and grows again when it can\n", err)
 		}},
 	}
+	settings.Disk.Hung = func(hung bool) {
+		if hung {
+			fmt.Fprintf(log, "warning: --disk-cache: %v; prompts are computed without it until it does\n", diskcache.ErrHung)
+		} else {
+			fmt.Fprintln(log, "warning: --disk-cache: the disk answers again, and is back in use")
+		}
+	}
 	if s.Eviction == eviction.TTL {
 		settings.TTL = cmp.Or(s.TTL, eviction.DefaultTTL)
 	}
@@ -104,7 +112,40 @@ func openTiers(d device, c clock.Clock, log io.Writer) (*tiers.Tiers, error) {
 			Stall: b.Stall,
 		}
 	}
-	return tiers.New(copier, settings)
+	if s.DiskCache == "" || s.virtual != nil {
+		return tiers.New(copier, settings)
+	}
+	return awaitDisk(ctx, log, func() (*tiers.Tiers, error) { return tiers.New(copier, settings) })
+}
+
+// awaitDisk says so if open takes long, and leaves it behind when ctx ends: a disk that
+// hangs at the start must not keep the engine from being stopped.
+func awaitDisk(ctx context.Context, log io.Writer, open func() (*tiers.Tiers, error)) (*tiers.Tiers, error) {
+	type result struct {
+		tiers *tiers.Tiers
+		err   error
+	}
+	opened := make(chan result)
+	go func() {
+		t, err := open()
+		select {
+		case opened <- result{t, err}:
+		case <-ctx.Done():
+			if err == nil {
+				_ = t.Close() // nobody is left to tell
+			}
+		}
+	}()
+	for late := time.After(diskcache.Timeout); ; {
+		select {
+		case r := <-opened:
+			return r.tiers, r.err
+		case <-late:
+			fmt.Fprintf(log, "warning: --disk-cache: it has not opened after %v; the engine starts once it has\n", diskcache.Timeout)
+		case <-ctx.Done():
+			return nil, context.Cause(ctx)
+		}
+	}
 }
 
 // fitTiers refuses tiers that would outgrow the machine's memory once they are full.

@@ -90,5 +90,6 @@ func (m *meters) writeTiers(w io.Writer, s *scheduler.Scheduler, state State) {
 		count("tmbench:disk_cache_blocks_total", "event", "dropped", below.Dropped)
 		count("tmbench:disk_cache_blocks_total", "event", "damaged", below.Disk.BadOnRead)
 		metrics.WriteGaugeUint64(w, m.series("tmbench:disk_cache_unwritten_blocks"), uint64(below.Unwritten))
+		metrics.WriteGaugeUint64(w, m.series("tmbench:disk_cache_up"), map[bool]uint64{false: 1}[below.Disk.Hung])
 	}
 }

@@ -42,11 +42,14 @@ func (s *Store) Read(keys []blockindex.Key) *Read {
 }
 
 // Result returns the blocks before the first that was missing or damaged, and the
-// time that reading them took. It reports false until then.
+// time that reading them took. It reports false until then. While the disk
+// hangs it returns none.
+//
+// The blocks are memory of the read's own, so one that ends late can overwrite nothing.
 func (r *Read) Result() (blocks [][]byte, took time.Duration, done bool) {
 	r.store.mu.Lock()
 	defer r.store.mu.Unlock()
-	return r.blocks, r.took, r.done
+	return r.blocks, r.took, r.done || r.store.overdue > 0
 }
 
 // Close ends a read, done or not. It must be called once.
@@ -94,16 +97,22 @@ func (s *Store) readBlock(k blockindex.Key) ([]byte, bool) {
 		return w.Data, true
 	}
 	want := s.sums[slot]
-	s.mu.Unlock()
-	block := make([]byte, s.settings.SavedBytes)
-	n, _ := s.folder.file.ReadAt(block, s.geometry.block(slot)) // any failure leaves it short
-	sound := n == len(block) && xxhash.Sum64(block) == want
-	s.mu.Lock()
-	// A slot that was given to another block meanwhile is not damaged.
-	if now, ok := s.index.Find(k); !sound && ok && now == slot && s.unwritten[slot] == nil {
+	var block []byte
+	var sound bool
+	s.unlocked(func() {
+		block = make([]byte, s.settings.SavedBytes)
+		n, _ := s.folder.file.ReadAt(block, s.geometry.block(slot)) // any failure leaves it short
+		sound = n == len(block) && xxhash.Sum64(block) == want
+	})
+	switch now, ok := s.index.Find(k); {
+	case !ok || now != slot || s.unwritten[slot] != nil: // the slot was given to another block meanwhile
+	case sound:
+		s.sound[slot] = true
+	default:
 		s.index.Remove(slot)
 		s.changed(slot)
 		s.stats.BadOnRead++
+		clear(s.sound) // damage seldom stops at one block
 	}
 	return block, sound
 }

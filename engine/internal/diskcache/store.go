@@ -3,7 +3,7 @@
 // Each model has one file of equal slots, which grows to the size allowed and is
 // then reused. Its index is in memory, and two goroutines do all reading and
 // writing, so only Open and Close wait for the disk. Whatever is wrong with a
-// block makes it a miss.
+// block makes it a miss, and while the disk hangs every block is one.
 package diskcache
 
 import (
@@ -31,6 +31,7 @@ type Settings struct {
 
 	Wake func()          // called when a read is done, or a refused one may be tried again
 	Warn func(error)     // called for the first write that fails
+	Hung func(bool)      // called when the disk hangs, and when it recovers; may be nil
 	Wrap func(File) File // lets a test make the disk slow or full; may be nil
 }
 
@@ -42,6 +43,9 @@ type Stats struct {
 	Blocks, Slots                    int
 	Queued                           int // not on disk yet
 	Written, FailedWrites, BadOnRead int
+
+	Hung  bool
+	Hangs int // how many times it has been
 }
 
 // A Store may be used from any goroutine.
@@ -58,11 +62,14 @@ type Store struct {
 	work      *sync.Cond
 	index     *blockindex.Index
 	sums      map[int]uint64 // of the block in each slot
+	sound     map[int]bool   // the slots that were written or read whole since the start, and since the last damage
 	unwritten map[int]*Write
 	stale     map[int]bool // the groups whose page is behind the index
 	writes    []*Write
 	reads     []*Read
 	resets    []chan error
+	emptying  []chan error // the resets that the writer is at
+	overdue   int          // operations that are past the Timeout
 	readBytes int
 	fullSince time.Time // zero unless the index was shrunk to what the disk had room for
 	stats     Stats
@@ -128,15 +135,32 @@ func (s *Store) load() error {
 
 func (s *Store) forget() {
 	s.index, s.fullSince = blockindex.New(s.settings.Slots(), nil), time.Time{}
-	s.sums, s.unwritten, s.stale = map[int]uint64{}, map[int]*Write{}, map[int]bool{}
+	s.sums, s.sound, s.unwritten, s.stale = map[int]uint64{}, map[int]bool{}, map[int]*Write{}, map[int]bool{}
 }
 
-// Has reports whether a block is in the index. It may yet prove damaged.
+// Has reports whether a block can be read now. It may yet prove damaged.
 func (s *Store) Has(k blockindex.Key) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	_, ok := s.index.Find(k)
-	return ok
+	return ok && s.overdue == 0
+}
+
+// Recomputed forgets the copy of a block that has just been computed again, unless that copy
+// is known to be sound. The caller then writes the block as any new one.
+//
+// A read stops at the first bad block of a prompt, and never sees those behind it. Were they
+// trusted, each request would mend only one, and miss again at the next.
+func (s *Store) Recomputed(k blockindex.Key) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.settings.SavedBytes == 0 || s.settings.InMemory { // a simulated block has no bytes to damage
+		return
+	}
+	if slot, ok := s.index.Find(k); ok && !s.sound[slot] && s.unwritten[slot] == nil {
+		s.index.Remove(slot)
+		s.changed(slot)
+	}
 }
 
 // Touch books a use of a block, and reports whether it is in the index.
@@ -168,7 +192,7 @@ func (s *Store) changed(slot int) {
 }
 
 // Reset forgets the model's blocks at once. The channel delivers when they are
-// gone from the disk too.
+// gone from the disk too, or ErrHung as soon as it hangs.
 func (s *Store) Reset() <-chan error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -182,6 +206,9 @@ func (s *Store) Reset() <-chan error {
 		done <- nil
 		return done
 	}
+	if s.overdue > 0 {
+		done <- ErrHung // the file is still emptied if the disk recovers
+	}
 	s.resets = append(s.resets, done)
 	s.work.Broadcast()
 	return done
@@ -192,11 +219,12 @@ func (s *Store) Stats() Stats {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	stats := s.stats
-	stats.Blocks, stats.Slots = s.index.Len(), s.settings.Slots()
+	stats.Blocks, stats.Slots, stats.Hung = s.index.Len(), s.settings.Slots(), s.overdue > 0
 	return stats
 }
 
-// Close finishes the writes that were committed, and unlocks the folder.
+// Close finishes the writes that were committed, and unlocks the folder. It waits for at
+// most the Timeout, and not at all for a hung disk; the work then goes on without it.
 func (s *Store) Close() error {
 	if s.settings.InMemory {
 		return nil
@@ -204,7 +232,20 @@ func (s *Store) Close() error {
 	s.mu.Lock()
 	s.closed = true
 	s.work.Broadcast()
+	hung := s.overdue > 0
 	s.mu.Unlock()
-	s.workers.Wait()
-	return s.folder.close()
+	closed := make(chan error, 1)
+	go func() {
+		s.workers.Wait()
+		closed <- s.folder.close()
+	}()
+	if hung {
+		return ErrHung
+	}
+	select {
+	case err := <-closed:
+		return err
+	case <-time.After(Timeout):
+		return fmt.Errorf("the disk had not finished after %v", Timeout)
+	}
 }

@@ -107,23 +107,21 @@ func (s *Store) writeRound() {
 }
 
 // change runs what changes the file without the lock, and warns if it fails.
-func (s *Store) change(io func() error) error {
-	s.mu.Unlock()
-	defer s.mu.Lock()
-	err := io()
-	if err != nil {
-		s.warn(err)
-	}
+func (s *Store) change(io func() error) (err error) {
+	s.unlocked(func() {
+		err = io()
+		if err != nil {
+			s.warn(err)
+		}
+	})
 	return err
 }
 
 func (s *Store) empty() {
-	waiting := s.resets
-	s.resets, s.grown = nil, 0
+	s.emptying, s.resets, s.grown = s.resets, nil, 0
 	err := s.change(func() error { return s.folder.file.Truncate(headerBytes) })
-	for _, done := range waiting {
-		done <- err
-	}
+	answer(s.emptying, err)
+	s.emptying = nil
 }
 
 func (s *Store) writeBlock(w *Write) {
@@ -147,7 +145,7 @@ func (s *Store) writeBlock(w *Write) {
 	}
 	delete(s.unwritten, w.slot)
 	if err == nil {
-		s.sums[w.slot] = sum
+		s.sums[w.slot], s.sound[w.slot] = sum, true
 		s.stats.Written++
 		s.changed(w.slot)
 		return

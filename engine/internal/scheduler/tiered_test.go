@@ -3,6 +3,7 @@ package scheduler
 import (
 	"context"
 	"encoding/binary"
+	"errors"
 	"slices"
 	"testing/synctest"
 	"time"
@@ -77,7 +78,13 @@ func diskOf(dir string, bytes int64, read, write time.Duration) diskcache.Settin
 type tiered struct {
 	rig
 	copier *digestCopier
-	stop   func()
+	halt   func() error
+}
+
+func (r tiered) stop() {
+	if err := r.halt(); err != nil {
+		r.t.Error(err)
+	}
 }
 
 func runTiered(t rapid.TB, s Settings, below tiers.Settings) tiered { return runPadded(t, s, below, 0) }
@@ -96,13 +103,9 @@ func runPadded(t rapid.TB, s Settings, below tiers.Settings, padding int) tiered
 	ctx, cancel := context.WithCancel(context.Background())
 	ran := make(chan error)
 	go func() { ran <- r.Run(ctx) }()
-	return tiered{r, c, func() {
+	return tiered{r, c, func() error {
 		cancel()
-		for _, err := range []error{<-ran, s.Tiers.Flush(time.Hour), s.Tiers.Close()} {
-			if err != nil {
-				t.Error(err)
-			}
-		}
+		return errors.Join(<-ran, s.Tiers.Flush(time.Hour), s.Tiers.Close())
 	}}
 }
 

@@ -210,7 +210,7 @@ func TestASlowDiskHoldsUpOnlyThoseWhoNeedIt(t *testing.T) {
 		}
 		first.stop()
 
-		r := runTiered(t, ample(), tiers.Settings{Disk: diskOf(dir, 1<<20, time.Minute, time.Minute), Choice: tiers.Swap})
+		r := runTiered(t, ample(), tiers.Settings{Disk: diskOf(dir, 1<<20, 2*time.Second, time.Second), Choice: tiers.Swap})
 		leader, follower := r.submit(t.Context(), request(1, 41, 1)), r.submit(t.Context(), request(1, 41, 1))
 		began := time.Now()
 		r.await(r.submit(t.Context(), request(2, 8, 50)))
@@ -218,16 +218,16 @@ func TestASlowDiskHoldsUpOnlyThoseWhoNeedIt(t *testing.T) {
 			t.Errorf("an unrelated request took %v", time.Since(began))
 		}
 		for _, q := range []*Sequence{leader, follower} {
-			if result, took := r.await(q); result.Cached != 40 || took.Truncate(time.Second) != 10*time.Minute {
+			if result, took := r.await(q); result.Cached != 40 || took.Truncate(time.Second) != 20*time.Second {
 				t.Errorf("%d tokens came after %v, want 40 after ten reads", result.Cached, took)
 			}
 		}
-		if disk := r.Stats().Below.Tiers[tiers.Disk]; disk.HitTokens != 40 || disk.Waited != 10*time.Minute {
+		if disk := r.Stats().Below.Tiers[tiers.Disk]; disk.HitTokens != 40 || disk.Waited != 20*time.Second {
 			t.Errorf("the disk is booked with %+v, want one prompt's", disk)
 		}
 		r.stop()
 
-		r = runTiered(t, ample(), tiers.Settings{Disk: diskOf(dir, 1<<20, time.Minute, 0)})
+		r = runTiered(t, ample(), tiers.Settings{Disk: diskOf(dir, 1<<20, 2*time.Second, 0)})
 		if result, took := r.await(r.submit(t.Context(), request(1, 41, 1))); result.Cached != 0 || took > 6*time.Second {
 			t.Errorf("free to choose, it waited %v for %d tokens", took, result.Cached)
 		}
@@ -267,7 +267,7 @@ func TestABlockThatIsEvictedWhileTheDiskIsBusyIsDroppedAndNotWrittenLater(t *tes
 	dir := t.TempDir()
 	synctest.Test(t, func(t *testing.T) {
 		disk := diskOf(dir, 1<<30, 0, 0)
-		disk.Wrap = func(f diskcache.File) diskcache.File { return slowDisk{File: headsOnly{f}, write: time.Minute} }
+		disk.Wrap = func(f diskcache.File) diskcache.File { return slowDisk{File: headsOnly{f}, write: time.Second} }
 		r := runPadded(t, cramped(), tiers.Settings{Disk: disk, Choice: tiers.Swap}, 16<<20) // eight fill the queue
 		defer r.stop()
 		r.ask(request(1, 39, 1))

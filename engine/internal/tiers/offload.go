@@ -46,6 +46,9 @@ func (t *Tiers) Inserted(b, parent backend.Block, tenant string, tokens []backen
 	if slot, ok := t.host.Find(r.Key); ok {
 		t.host.Spare(slot)
 	}
+	if t.disk != nil && !t.arriving {
+		t.disk.Recomputed(r.Key)
+	}
 	t.touchDisk(b)
 }
 

@@ -14,8 +14,8 @@ const (
 	// a long prompt comes back in chunks, as it would be computed.
 	restoreBytes = 256 << 20
 	// diskTimeout is how long a disk may deliver nothing before the rest of a prompt
-	// is computed, unless a swap is forced.
-	diskTimeout = 5 * time.Second
+	// is computed. A forced swap waits on, until the disk counts as hung.
+	diskTimeout = diskcache.Timeout
 )
 
 // A Prompt has just been allocated.
@@ -64,7 +64,7 @@ func (t *Tiers) Begin(p Prompt) *Restore {
 		key = t.next(&key, rest[:size])
 		// This comes before the allocation's evictions are placed, which could push the block out.
 		_, onHost := t.host.Touch(key, now)
-		onDisk := t.disk != nil && t.disk.Touch(key, now)
+		onDisk := t.disk != nil && t.disk.Touch(key, now) && !t.diskHung
 		if !onHost && !onDisk {
 			break
 		}
@@ -229,7 +229,9 @@ func (t *Tiers) arrive(r *Restore, n int, blocks [][]byte) {
 		usage.Waited += now.Sub(r.progress)
 	}
 	p.Cached, r.keys, r.progress = reached, r.keys[n:], now
+	t.arriving = true
 	t.cache.Publish(p.Table, p.Tokens[:reached])
+	t.arriving = false
 }
 
 func (t *Tiers) onHost(k blockindex.Key) bool {

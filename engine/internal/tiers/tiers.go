@@ -43,7 +43,7 @@ type Settings struct {
 	Named       bool           // as in backend.Pool
 	Model       blockindex.Key // the identity of the weights
 	HostBytes   int64          // 0 is no host tier
-	// Disk needs only Dir, Size, Warn and InMemory. Without a Dir there is no disk tier.
+	// Disk needs only Dir, Size, Warn, Hung and InMemory. Without a Dir there is no disk tier.
 	Disk   diskcache.Settings
 	TTL    time.Duration // how long an idle block is kept; 0 is until its room is needed
 	Choice Choice
@@ -89,7 +89,11 @@ type Tiers struct {
 	memory []uint32
 	disk   *diskcache.Store // nil when it is off
 
+	diskHung  bool // as of this plan
+	diskHangs int
+
 	loading  map[blockindex.Key]bool // on their way up
+	arriving bool                    // the blocks that are being published were restored, not computed
 	budget   int                     // bytes that may yet come from the host before this step
 	deadline time.Time               // zero if no restore waits for a time
 	copies   []transfer
@@ -161,6 +165,20 @@ func (t *Tiers) Open() {
 	}
 	clear(t.copied[:])
 	t.expire()
+	t.checkDisk()
+}
+
+// checkDisk forgets the disk's speed at a hang. A read of seconds in the average would have
+// prompts recomputed for long after the disk had recovered.
+func (t *Tiers) checkDisk() {
+	if t.disk == nil {
+		return
+	}
+	now := t.disk.Stats()
+	if now.Hangs != t.diskHangs {
+		t.costs.read = meter{}
+	}
+	t.diskHung, t.diskHangs = now.Hung, now.Hangs
 }
 
 // Seal ends the plan of a step, after which no block may be allocated until Copy returns.
@@ -217,20 +235,26 @@ func (t *Tiers) hostSlot(i int) []byte {
 	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(t.memory))), 4*len(t.memory))[i*t.saved:][:t.saved]
 }
 
-// Flush writes what the disk still lacks of the device's blocks, and gives up
-// after timeout. It is for when the step loop has ended.
+// Flush writes what the disk still lacks of the device's blocks. It gives up after
+// timeout, or when the disk hangs. It is for when the step loop has ended.
 func (t *Tiers) Flush(timeout time.Duration) error {
-	for end := t.clock.Now().Add(timeout); len(t.dirty) > 0 && t.clock.Now().Before(end); {
+	if t.disk == nil {
+		return nil
+	}
+	for end := t.clock.Now().Add(timeout); t.unflushed() && !t.disk.Stats().Hung && t.clock.Now().Before(end); {
 		t.Open()
 		t.Seal()
 		if copied, err := t.Copy(); err != nil {
 			return err
-		} else if !copied && len(t.dirty) > 0 {
+		} else if !copied && t.unflushed() {
 			t.clock.SleepUntil(t.clock.Now().Add(time.Millisecond))
 		}
 	}
 	return nil
 }
+
+// unflushed leaves out the writes that a failed copy never committed.
+func (t *Tiers) unflushed() bool { return len(t.dirty) > 0 || t.disk.Stats().Queued > len(t.writes) }
 
 // Close frees the host's memory, and finishes the writes that are queued.
 func (t *Tiers) Close() (err error) {
