@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"fmt"
+	"io"
 	"net/http"
 	"time"
 
@@ -24,8 +25,9 @@ type role struct {
 	pair     *kvtransfer.Pair // in place of decode, in virtual time
 }
 
-// findRole connects a decode process to its prefill process. The caller must call close.
-func (d device) findRole(ctx context.Context, modelName string) (*role, error) {
+// findRole connects a decode process to its prefill process, and warns on log if that hangs.
+// The caller must call close.
+func (d device) findRole(ctx context.Context, modelName string, log io.Writer) (*role, error) {
 	s := d.settings
 	if !s.Disaggregate {
 		return &role{}, nil
@@ -42,6 +44,7 @@ func (d device) findRole(ctx context.Context, modelName string) (*role, error) {
 	if err != nil {
 		return nil, fmt.Errorf("--disaggregate: %w", err)
 	}
+	decode.Watch(log)
 	return &role{side: side, decode: decode}, nil
 }
 

@@ -50,7 +50,7 @@ func New(ctx context.Context, s Settings, progress io.Writer) (*Engine, error) {
 }
 
 func start(ctx context.Context, s Settings, c clock.Clock, progress io.Writer, openGPU func() (gpu.Device, error)) (*Engine, error) {
-	e, err := assemble(ctx, s, c, progress, openGPU, func(d device, name string) (*role, error) { return d.findRole(ctx, name) })
+	e, err := assemble(ctx, s, c, progress, openGPU, func(d device, name string) (*role, error) { return d.findRole(ctx, name, progress) })
 	if err != nil {
 		return nil, err
 	}

@@ -5,14 +5,19 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
+	"sync"
 
 	"github.com/tmbench/tmbench/engine/internal/router"
 )
 
 // Router serves an engine's routes by passing each request to one of several.
 type Router struct {
+	// Log takes a warning when a replica hangs or recovers. It must be safe for concurrent use.
+	Log io.Writer
+
 	routes      *router.Router
 	description string
 	server      *http.Server
@@ -27,6 +32,7 @@ func NewRouter(s Settings, urls []string) (*Router, error) {
 	}
 	routes := router.New(policy, urls, s.APIKey)
 	return &Router{
+		Log:         io.Discard,
 		routes:      routes,
 		description: fmt.Sprintf("%d replicas behind the %s router", len(urls), policy),
 		server:      &http.Server{Handler: routes, ReadHeaderTimeout: headerTimeout},
@@ -46,9 +52,14 @@ func (r *Router) Down(replica int) {
 	}
 }
 
-// Serve is like Engine.Serve, and fails once every replica is down. When ctx ends
-// the replicas should stop too, so that they tell their clients why.
+// Serve is like Engine.Serve, and fails once every replica is down. One that hangs is passed
+// over until it recovers. When ctx ends the replicas should stop too, so that they tell their clients why.
 func (r *Router) Serve(ctx context.Context, l net.Listener) (err error) {
+	var watching sync.WaitGroup
+	defer watching.Wait()
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	watching.Go(func() { r.routes.Watch(ctx, r.Log) })
 	served := make(chan error, 1)
 	go func() {
 		if err := r.server.Serve(l); !errors.Is(err, http.ErrServerClosed) {

@@ -61,6 +61,7 @@ func (f *serveFlags) openReplicas(ctx, stopped context.Context, log io.Writer) (
 		replicas.Stop()
 		return nil, nil, err
 	}
+	router.Log = log
 	replicas.Watch("its requests have failed, and later ones go to the others", router.Down)
 	context.AfterFunc(stopped, replicas.Stop)
 	return router, replicas.Stop, nil

@@ -21,6 +21,9 @@ import (
 // shutdownGrace is how long the engine gets to stop by itself.
 const shutdownGrace = 2 * time.Second
 
+// killGrace is how long a killed engine is waited for. Freeing its memory can take seconds.
+const killGrace = 10 * time.Second
+
 // An Engine is a running child.
 type Engine struct {
 	URL string
@@ -90,6 +93,7 @@ func Launch(ctx context.Context, c Command, progress io.Writer) (*Engine, error)
 		return e, nil
 	}
 	said := e.Stop()
+	<-e.ended // for its exit code
 	switch code := e.cmd.ProcessState.ExitCode(); {
 	case ctx.Err() != nil:
 		return nil, context.Cause(ctx)
@@ -129,11 +133,25 @@ func (e *Engine) PID() int { return e.cmd.Process.Pid }
 // Ended is closed once the child has exited.
 func (e *Engine) Ended() <-chan struct{} { return e.ended }
 
-// Stop ends the engine. If it had failed, Stop returns the error that it gave.
+func (e *Engine) endsWithin(limit time.Duration) bool {
+	select {
+	case <-e.ended:
+		return true
+	case <-time.After(limit):
+		return false
+	}
+}
+
+// Stop ends the engine, even one that hangs. If it had failed, Stop returns the error that it gave.
 func (e *Engine) Stop() string {
 	e.stdin.Close()
-	defer time.AfterFunc(e.grace, func() { _ = e.cmd.Process.Kill() }).Stop()
-	<-e.ended
+	resume(e.cmd.Process)
+	if !e.endsWithin(e.grace) {
+		_ = e.cmd.Process.Kill()
+		if !e.endsWithin(killGrace) {
+			return "it was killed, but is stuck in the kernel, perhaps on a disk"
+		}
+	}
 	if e.cmd.ProcessState.Success() {
 		return ""
 	}

@@ -12,8 +12,6 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/sync/semaphore"
-
 	"github.com/tmbench/tmbench/engine/internal/backend"
 	"github.com/tmbench/tmbench/engine/internal/conversation"
 	"github.com/tmbench/tmbench/engine/internal/cuda/driver"
@@ -71,7 +69,7 @@ type server struct {
 	started time.Time
 	meters  *meters
 	stored  *conversation.Store
-	intake  *semaphore.Weighted
+	intake  *Intake
 }
 
 type route struct {
@@ -99,7 +97,7 @@ var sameOrigin = http.NewCrossOriginProtection()
 
 // Handler returns the handler of all routes. An empty key lets anyone in.
 func Handler(m Model, key string) http.Handler {
-	return &server{Model: m, key: key, started: time.Now(), meters: newMeters(m), stored: conversation.NewStore(storedBytes), intake: semaphore.NewWeighted(intakeBytes)}
+	return &server{Model: m, key: key, started: time.Now(), meters: newMeters(m), stored: conversation.NewStore(storedBytes), intake: NewIntake()}
 }
 
 func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {

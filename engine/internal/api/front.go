@@ -16,13 +16,16 @@ func (f Front) Admit(w http.ResponseWriter, r *http.Request) bool {
 	return failed == nil
 }
 
-// Body returns the request's body, or answers and reports false.
-func (Front) Body(w http.ResponseWriter, r *http.Request) ([]byte, bool) {
-	body, failed := readBody(w, r)
+// Body returns the request's body, which counts against the intake until release is
+// called. Or else it answers, and reports false.
+func (Front) Body(w http.ResponseWriter, r *http.Request, intake *Intake) (body []byte, release func(), ok bool) {
+	t := &turn{intake: intake}
+	body, failed := t.read(w, r)
 	if failed != nil {
+		t.end()
 		failed.write(w, r)
 	}
-	return body, failed == nil
+	return body, t.end, failed == nil
 }
 
 // Fail answers that err kept the request from being served.

@@ -11,53 +11,120 @@ import (
 	"golang.org/x/sync/semaphore"
 )
 
-// To parse and tokenize a body takes some ten times its size. So large bodies wait their turn,
-// unread, and only intakeBytes of them are in that stage at once. Small ones never wait.
+// A body waits twice: unread, until there is room for its bytes, and then until there is room
+// to parse and tokenize it, which takes some ten times as much. Small bodies have a lane of
+// their own, so they never wait behind large ones. Tiny ones take no more than their
+// connection does, and never wait.
 const (
 	maxBodyBytes   = 8 << 20
 	smallBodyBytes = 64 << 10
-	intakeBytes    = 12 << 20
+	tinyBodyBytes  = 4 << 10
+
+	readingBytes      = 2 * maxBodyBytes // in each lane
+	parsingBytes      = maxBodyBytes
+	smallParsingBytes = 1 << 20
+
+	// Parsed, the three bytes of "{}," can be a whole message. So each object, list and
+	// string counts as this many bytes of text, and a body may have only so many.
+	valueBytes = 32
+	maxValues  = 1 << 18
 )
 
-// A turn is one request's share of intakeBytes.
+// An Intake bounds the memory of the requests that are not yet tokenized.
+type Intake struct{ small, large lane }
+
+type lane struct{ reading, parsing gate }
+
+type gate struct {
+	*semaphore.Weighted
+	size int64
+}
+
+func newGate(size int64) gate { return gate{semaphore.NewWeighted(size), size} }
+
+// NewIntake returns an empty one.
+func NewIntake() *Intake {
+	return &Intake{
+		small: lane{newGate(readingBytes), newGate(smallParsingBytes)},
+		large: lane{newGate(readingBytes), newGate(parsingBytes)},
+	}
+}
+
+// A turn is one request's share of an Intake.
 type turn struct {
-	intake *semaphore.Weighted
-	held   int64
+	intake   *Intake
+	lane     *lane // nil for a tiny body
+	releases []func()
+}
+
+// enter waits for room at a gate. What is larger than the gate goes through alone.
+func (t *turn) enter(ctx context.Context, g gate, size int64) error {
+	size = min(size, g.size)
+	err := g.Acquire(ctx, size)
+	if err == nil {
+		t.releases = append(t.releases, func() { g.Release(size) })
+	}
+	return err
+}
+
+func (t *turn) end() {
+	for _, release := range t.releases {
+		release()
+	}
+	t.releases = nil
 }
 
 type turnKey struct{}
 
 // withTurn makes a request's body count against intake, from when it is read until endTurn.
-func withTurn(r *http.Request, intake *semaphore.Weighted) *http.Request {
+func withTurn(r *http.Request, intake *Intake) *http.Request {
 	return r.WithContext(context.WithValue(r.Context(), turnKey{}, &turn{intake: intake}))
 }
 
-// awaitTurn returns at once for a request that has no turn, as at a router, which tokenizes nothing.
-func awaitTurn(r *http.Request) error {
-	t, ok := r.Context().Value(turnKey{}).(*turn)
-	if !ok {
-		return nil
-	}
-	size := r.ContentLength
-	if size < 0 || size > maxBodyBytes {
-		size = maxBodyBytes
-	}
-	err := t.intake.Acquire(r.Context(), size)
-	if err == nil {
-		t.held = size
-	}
-	return err
-}
+func turnOf(r *http.Request) *turn { return r.Context().Value(turnKey{}).(*turn) }
 
-func endTurn(r *http.Request) {
-	if t, ok := r.Context().Value(turnKey{}).(*turn); ok && t.held > 0 {
-		t.intake.Release(t.held)
-		t.held = 0
-	}
-}
+func endTurn(r *http.Request) { turnOf(r).end() }
 
+// readBody returns once there is room to parse the body.
 func readBody(w http.ResponseWriter, r *http.Request) ([]byte, *apiError) {
-	body, err := readInTurn(w, r)
+	t := turnOf(r)
+	body, failed := t.read(w, r)
+	if failed != nil || t.lane == nil {
+		return body, failed
+	}
+	values := countValues(body)
+	if values > maxValues {
+		return nil, failure(http.StatusRequestEntityTooLarge, "request_too_large", "the body has %d JSON objects, lists and strings, over the limit of %d", values, maxValues)
+	}
+	if err := t.enter(r.Context(), t.lane.parsing, int64(len(body)+values*valueBytes)); err != nil {
+		return nil, unavailable(err)
+	}
+	return body, nil
+}
+
+// countValues counts the objects, lists and strings in JSON, without the keys.
+func countValues(body []byte) (n int) {
+	inString := false
+	for i := 0; i < len(body); i++ {
+		switch c := body[i]; {
+		case inString && c == '\\':
+			i++
+		case inString:
+			inString = c != '"'
+		case c == '"':
+			inString = true
+			n++
+		case c == '{' || c == '[':
+			n++
+		case c == ':':
+			n--
+		}
+	}
+	return max(0, n)
+}
+
+func (t *turn) read(w http.ResponseWriter, r *http.Request) ([]byte, *apiError) {
+	body, err := t.readInTurn(w, r)
 	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
 		return nil, failure(http.StatusRequestEntityTooLarge, "request_too_large", "the body is over the limit of %d MiB", maxBodyBytes>>20)
 	} else if err != nil {
@@ -67,15 +134,23 @@ func readBody(w http.ResponseWriter, r *http.Request) ([]byte, *apiError) {
 	return body, nil
 }
 
-func readInTurn(w http.ResponseWriter, r *http.Request) ([]byte, error) {
+func (t *turn) readInTurn(w http.ResponseWriter, r *http.Request) ([]byte, error) {
 	control, limited := http.NewResponseController(w), http.MaxBytesReader(w, r.Body, maxBodyBytes)
 	_ = control.SetReadDeadline(time.Now().Add(clientTimeout))
-	head, err := io.ReadAll(io.LimitReader(limited, smallBodyBytes))
-	if err != nil || len(head) < smallBodyBytes {
+	head, err := io.ReadAll(io.LimitReader(limited, tinyBodyBytes))
+	if err != nil || len(head) < tinyBodyBytes {
 		return head, err
 	}
+	size := r.ContentLength
+	if size < 0 || size > maxBodyBytes {
+		size = maxBodyBytes
+	}
+	t.lane = &t.intake.large
+	if size <= smallBodyBytes {
+		t.lane = &t.intake.small
+	}
 	_ = control.SetReadDeadline(time.Time{}) // the wait is not the client's fault
-	if err := awaitTurn(r); err != nil {
+	if err := t.enter(r.Context(), t.lane.reading, size); err != nil {
 		return nil, err
 	}
 	_ = control.SetReadDeadline(time.Now().Add(clientTimeout))

@@ -55,18 +55,29 @@ func TestLargeBodiesAreTokenizedAFewAtATime(t *testing.T) {
 			})
 		}
 		synctest.Wait()
-		if got, want := len(slow.entered), intakeBytes/len(large); got != want {
+		if got, want := len(slow.entered), parsingBytes/len(large); got != want {
 			t.Errorf("%d are being tokenized, want %d", got, want)
 		}
-		if status := postText(handler, "/v1/completions", `{"prompt":"a"}`); status != http.StatusOK {
+		if status := postText(handler, "/v1/completions", `{"prompt":"`+strings.Repeat("a", 2*tinyBodyBytes)+`"}`); status != http.StatusOK {
 			t.Errorf("meanwhile a small body got %d", status)
 		}
 		close(slow.resume)
 		all.Wait()
-		if !handler.(*server).intake.TryAcquire(intakeBytes) {
+		if lane := handler.(*server).intake.large; !lane.reading.TryAcquire(readingBytes) || !lane.parsing.TryAcquire(parsingBytes) {
 			t.Error("a turn was not given back")
 		}
 	})
+}
+
+func TestABodyOfTooManyValuesIsRefusedUnparsed(t *testing.T) {
+	handler, _ := parrot{}.serve(t)
+	many := strings.Repeat(`{},`, maxValues)
+	if got := postText(handler, "/v1/chat/completions", `{"messages":[`+many+`{}]}`); got != http.StatusRequestEntityTooLarge {
+		t.Errorf("empty messages got %d", got)
+	}
+	if got := postText(handler, "/v1/completions", `{"prompt":"a","user":"\"`+many+`"}`); got != http.StatusOK {
+		t.Errorf("the same inside a string got %d", got)
+	}
 }
 
 func TestAForeignPageMayNotPost(t *testing.T) {

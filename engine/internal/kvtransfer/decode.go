@@ -12,11 +12,12 @@ import (
 	"sync/atomic"
 
 	"github.com/tmbench/tmbench/engine/internal/backend"
+	"github.com/tmbench/tmbench/engine/internal/liveness"
 	"github.com/tmbench/tmbench/engine/internal/scheduler"
 )
 
 // Decode is the side that takes requests, and has their prompts computed elsewhere.
-// Once the other process is gone, it computes them itself.
+// While the other process hangs, and once it is gone, it computes them itself.
 type Decode struct {
 	side      Side
 	url       string
@@ -24,6 +25,8 @@ type Decode struct {
 	// keepAlive carries nothing, and ends when the prefill process does.
 	keepAlive io.Closer
 	down      atomic.Bool
+	monitor   *liveness.Monitor
+	unwatch   context.CancelFunc
 	working   sync.WaitGroup
 
 	received, sent traffic
@@ -34,7 +37,7 @@ type Decode struct {
 // Connect checks that the prefill process at url has the same model and blocks.
 // The caller must call Close.
 func Connect(ctx context.Context, side Side, url string) (*Decode, error) {
-	d := &Decode{side: side, url: url, transport: &http.Transport{}}
+	d := &Decode{side: side, url: url, transport: &http.Transport{}, monitor: liveness.New(), unwatch: func() {}}
 	conn, err := d.dial(ctx)
 	if err != nil {
 		d.transport.CloseIdleConnections()
@@ -48,8 +51,26 @@ func Connect(ctx context.Context, side Side, url string) (*Decode, error) {
 	return d, nil
 }
 
+// Watch checks the prefill process's health until Close, and warns on log of each hang and recovery.
+func (d *Decode) Watch(log io.Writer) {
+	var ctx context.Context
+	ctx, d.unwatch = context.WithCancel(context.Background())
+	d.working.Go(func() {
+		d.monitor.RunHTTP(ctx, d.url, func(hung bool) {
+			if hung {
+				fmt.Fprintf(log, "warning: prefill hangs (%v): the decode process computes prompts itself until it answers\n", liveness.ErrHung)
+			} else {
+				fmt.Fprintln(log, "warning: prefill answers again, and takes prompts")
+			}
+		})
+	})
+}
+
+func (d *Decode) up() bool { return !d.down.Load() && !d.monitor.Hung() }
+
 // Close must follow the end of the scheduler's Run.
 func (d *Decode) Close() {
+	d.unwatch()
 	d.keepAlive.Close()
 	d.working.Wait()
 	d.transport.CloseIdleConnections()
@@ -85,13 +106,19 @@ func (d *Decode) Connector(ctx context.Context, a scheduler.Admission) (schedule
 	if a.Computed == len(a.Tokens)-1 {
 		return nil, false
 	}
-	if d.down.Load() {
+	if !d.up() {
 		d.local.Add(1)
 		return nil, false
 	}
 	x := d.begin(newExchange(&d.side, len(a.Tokens)), a)
 	d.working.Go(func() {
-		x.ended <- x.run(ctx)
+		ctx, release := d.monitor.Guard(ctx)
+		defer release()
+		err := x.run(ctx)
+		if liveness.Interrupted(ctx) {
+			err = liveness.ErrHung
+		}
+		x.ended <- err
 		x.wake()
 	})
 	x.wake() // so that it is known to be queued
@@ -135,7 +162,7 @@ func (x *decoding) run(ctx context.Context) error {
 			_ = x.send(ctx, conn, &x.decode.sent)
 		}
 	})
-	return x.receive(ctx, conn, &x.decode.received)
+	return x.receive(ctx, x.decode.monitor.Reader(conn), &x.decode.received)
 }
 
 func (x *decoding) move(table []backend.Block, computed int) (scheduler.Progress, error) {
@@ -146,7 +173,7 @@ func (x *decoding) move(table []backend.Block, computed int) (scheduler.Progress
 	done := x.restored == wanted
 	if over && !done && err == nil {
 		err = <-x.ended
-		if errors.Is(err, errUnreached) {
+		if errors.Is(err, errUnreached) || errors.Is(err, liveness.ErrHung) { // the blocks that came are kept
 			x.decode.local.Add(1)
 			done, err = true, nil
 		}

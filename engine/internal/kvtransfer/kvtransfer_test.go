@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/tmbench/tmbench/engine/internal/backend"
+	"github.com/tmbench/tmbench/engine/internal/scheduler"
 )
 
 func TestOnlyMissingBlocksMoveAndOnlyReuseCounts(t *testing.T) {
@@ -140,6 +141,33 @@ func TestDecodeGoesOnWhilePrefillHangsAndAfterItDies(t *testing.T) {
 	p.ask(tokens(300, 30), 5)
 	if failed, local := p.failed.Load(), p.local.Load(); failed != 1 || local != 2 {
 		t.Errorf("%d failed and %d were computed by decode, want 1 and 2", failed, local)
+	}
+}
+
+func TestDecodeTakesOverFromAHungPrefillUntilItRecovers(t *testing.T) {
+	link := &gate{open: make(chan struct{})}
+	p := newPair(t, shape{blocks: 100, link: link})
+	prompt := tokens(1, 30)
+	warm, _ := p.prefill.Submit(t.Context(), scheduler.Request{Prompt: prompt, MaxTokens: 1})
+	collect(warm)
+	q := p.submit(t.Context(), prompt, 5)
+	p.until("prefill has promised its cached blocks", func() bool { return p.decode.Stats().RemoteTokens == 28 })
+	p.monitor.Set(true)
+	if reply, result := collect(q); !slices.Equal(reply, expected(prompt, 5)) || result.Err != nil || result.Cached != 0 {
+		t.Errorf("got %v with %+v", reply, result)
+	}
+	p.ask(tokens(100, 30), 5)
+	var page bytes.Buffer
+	p.writeTraffic(&page)
+	if reset := p.resetPrefill(t.Context()); reset || !strings.Contains(page.String(), "\ntmbench:prefill_up 0\n") {
+		t.Errorf("a reset answered %v, and the metrics are\n%s", reset, &page)
+	}
+
+	close(link.open)
+	p.monitor.Set(false)
+	p.ask(tokens(200, 30), 5)
+	if failed, local, received := p.failed.Load(), p.local.Load(), p.received.blocks.Load(); failed != 0 || local != 2 || received != 8 {
+		t.Errorf("%d failed, decode computed %d and received %d blocks; want 0, 2 and 8", failed, local, received)
 	}
 }
 

@@ -44,10 +44,13 @@ func (d *Decode) Wrap(routes http.Handler) http.Handler {
 	})
 }
 
+// resetPrefill fails while the process hangs, since it would come back with its cache.
 func (d *Decode) resetPrefill(ctx context.Context) bool {
-	if d.down.Load() {
-		return true
+	if !d.up() {
+		return d.down.Load()
 	}
+	ctx, release := d.monitor.Guard(ctx)
+	defer release()
 	response, err := d.call(ctx, http.MethodPost, "/reset_prefix_cache", http.Header{})
 	if err != nil {
 		return false
@@ -68,7 +71,7 @@ func (d *Decode) writeTraffic(w io.Writer) {
 	one := func(name, kind string, value int64) { fmt.Fprintf(w, "# TYPE %s %s\n%[1]s %[3]d\n", name, kind, value) }
 	one("tmbench:kv_transfer_failures_total", "counter", d.failed.Load())
 	one("tmbench:decode_own_prefills_total", "counter", d.local.Load())
-	one("tmbench:prefill_up", "gauge", map[bool]int64{false: 1}[d.down.Load()])
+	one("tmbench:prefill_up", "gauge", map[bool]int64{true: 1}[d.up()])
 }
 
 // Behind returns what the prefill process's simulated clock had lost when its
@@ -77,7 +80,7 @@ func (d *Decode) Behind() time.Duration { return time.Duration(d.behind.Load()) 
 
 // readPrefill returns nil if the other process does not answer.
 func (d *Decode) readPrefill(ctx context.Context) map[string]*dto.MetricFamily {
-	if d.down.Load() {
+	if !d.up() {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, scrapeTimeout)

@@ -21,12 +21,15 @@ type Balancer struct {
 
 // A book is what has been sent to one replica.
 type book struct {
-	down             bool
+	down, hung       bool // for good, and until it answers again
 	load             int
 	last             uint64
 	sent             record[struct{}]
 	requests, failed int
+	retried          int
 }
+
+func (p *book) up() bool { return !p.down && !p.hung }
 
 // A Query is what the policy in use needs of a request.
 type Query struct {
@@ -67,19 +70,26 @@ func (b *Balancer) Down(index int) (left int) {
 	return left
 }
 
-// Acquire chooses a replica and books the request to it. It reports false if none is left.
+// SetHung passes over a replica, or takes it back. It keeps its cache meanwhile.
+func (b *Balancer) SetHung(index int, hung bool) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.books[index].hung = hung
+}
+
+// Acquire chooses a replica and books the request to it. It reports false if none can serve it.
 func (b *Balancer) Acquire(q Query) (index int, ok bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	owner, owned := b.sessions.get(q.Session)
 	all := b.candidates[:0]
 	for i, p := range b.books {
-		if !p.down && !slices.Contains(q.tried, i) {
+		if p.up() && !slices.Contains(q.tried, i) {
 			all = append(all, candidate{replica: i, load: p.load, last: p.last, owner: owned && owner == i, matched: p.sent.matched(q.Prefixes)})
 		}
 	}
 	b.candidates = all
-	if len(all) == 0 {
+	if len(all) == 0 || q.chained && b.holderHangs(q.holder) {
 		return 0, false
 	}
 	if i := slices.IndexFunc(all, func(c candidate) bool { return c.replica == q.holder }); q.chained && i >= 0 {
@@ -100,6 +110,12 @@ func (b *Balancer) Acquire(q Query) (index int, ok bool) {
 	p.sent.putPrompt(q.Prefixes)
 	b.recent.add(q.Prefixes)
 	return index, true
+}
+
+// holderHangs takes any index, since it comes from a client. Another replica would
+// answer that the response does not exist, and the client would not try again.
+func (b *Balancer) holderHangs(index int) bool {
+	return index >= 0 && index < len(b.books) && b.books[index].hung && !b.books[index].down
 }
 
 // Release ends a request that Acquire booked.

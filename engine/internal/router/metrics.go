@@ -31,10 +31,12 @@ type lastPage struct {
 // read returns a replica's series. One that does not answer keeps its last counts
 // and loses its gauges: a sum that fell would be taken for a restart.
 func (r *Router) read(req *http.Request, p *replica, up bool) families {
+	ctx, cancel := context.WithTimeout(req.Context(), scrapeTimeout) // the wait for another scrape counts
+	defer cancel()
 	p.page.mu.Lock()
 	defer p.page.mu.Unlock()
 	if up {
-		if fresh, err := r.fetch(req, p); err == nil {
+		if fresh, err := r.fetch(ctx, req, p); err == nil {
 			p.page.families = fresh
 			return fresh
 		}
@@ -44,10 +46,8 @@ func (r *Router) read(req *http.Request, p *replica, up bool) families {
 	return counts
 }
 
-func (r *Router) fetch(req *http.Request, p *replica) (families, error) {
-	ctx, cancel := context.WithTimeout(req.Context(), scrapeTimeout)
-	defer cancel()
-	response, err := r.ask(req.WithContext(ctx), nil, p)
+func (r *Router) fetch(ctx context.Context, req *http.Request, p *replica) (families, error) {
+	response, err := r.ask(ctx, req, nil, p)
 	if err != nil {
 		return nil, err
 	}
@@ -103,8 +103,9 @@ func (r *Router) writeOwn(w io.Writer) {
 			fmt.Fprintf(w, "tmbench:router_%s{policy=%q,replica=\"%d\"} %d\n", name, r.name, p.index, value(p))
 		}
 	}
-	family("replica_up", "gauge", func(p *replica) int { return map[bool]int{false: 1}[p.down] })
+	family("replica_up", "gauge", func(p *replica) int { return map[bool]int{true: 1}[p.up()] })
 	family("requests_in_flight", "gauge", func(p *replica) int { return p.load })
 	family("requests_total", "counter", func(p *replica) int { return p.requests })
 	family("failed_requests_total", "counter", func(p *replica) int { return p.failed })
+	family("retried_requests_total", "counter", func(p *replica) int { return p.retried })
 }

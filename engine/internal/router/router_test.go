@@ -131,7 +131,7 @@ func TestRequestsPassOverReplicasThatAreGone(t *testing.T) {
 	r := newRig(t, Session, says("a"), says("b"), says("c"))
 	turn := chat("", "s", "u")
 	r.backends[0].Close() // before anyone says so
-	r.want(r.fetch(generate, turn)+r.fetch(generate, turn)+r.fetch("GET /health", nil), "200 b200 b200 b")
+	r.want(r.fetch(generate, turn)+r.fetch(generate, turn)+r.fetch("POST /tokenize", nil)+r.fetch("GET /health", nil), "200 b200 b200 b200 ")
 	r.Down(1)
 	r.want(r.fetch(generate, turn)+r.fetch("GET /v1/models", nil), "200 c200 c")
 	r.Down(2)

@@ -88,6 +88,9 @@ func (s *Scheduler) runTransfers() {
 			s.totals.RemoteTokens += more
 		}
 		if p.Done {
+			if !q.preempted { // what the other process had cached, and then never sent, was no hit
+				q.result.Cached = min(q.result.Cached, q.computed)
+			}
 			q.transfer.close()
 		}
 		return false
