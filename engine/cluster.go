@@ -2,9 +2,12 @@ package engine
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
+	"io"
 
+	"github.com/tmbench/tmbench/engine/internal/cuda"
 	"github.com/tmbench/tmbench/engine/internal/cuda/driver"
 	"github.com/tmbench/tmbench/engine/internal/kvformat"
 	"github.com/tmbench/tmbench/engine/internal/router"
@@ -72,7 +75,22 @@ func (s Settings) fitProcesses(weights, cache, memory int64) error {
 
 // ForCluster checks the settings before any process is started with them, and
 // settles Backend "auto", so that no two processes choose differently.
-func (s Settings) ForCluster() (Settings, error) { return s.forCluster(driver.Count) }
+func (s Settings) ForCluster(ctx context.Context, progress io.Writer) (Settings, error) {
+	return s.forCluster(func() (int, error) { return s.usableGPUs(ctx, progress, driver.Count) })
+}
+
+// usableGPUs counts the GPUs, and fails if the model needs kernels that they lack.
+func (s Settings) usableGPUs(ctx context.Context, progress io.Writer, countGPUs func() (int, error)) (int, error) {
+	gpus, err := countGPUs()
+	if err != nil || s.Model == builtin {
+		return gpus, err
+	}
+	// A model that cannot be read is left to the replicas, which say what is wrong with it.
+	if c, unreadable := loadConfig(ctx, s.Model, progress); unreadable == nil {
+		err = cuda.Supports(c)
+	}
+	return gpus, err
+}
 
 func (s Settings) forCluster(countGPUs func() (int, error)) (Settings, error) {
 	if err := s.validate(); err != nil || s.Backend != "auto" && s.Backend != "cuda" {

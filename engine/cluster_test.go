@@ -2,6 +2,7 @@ package engine
 
 import (
 	"errors"
+	"io"
 	"strings"
 	"testing"
 )
@@ -47,6 +48,19 @@ func TestReplicasWithFP4PassOverTheGPUs(t *testing.T) {
 	s.Replicas, s.KVDtype = 2, "fp4"
 	if s, err := s.forCluster(func() (int, error) { return 2, nil }); err != nil || s.Backend != "cpu" {
 		t.Errorf("got %q and %v", s.Backend, err)
+	}
+}
+
+func TestReplicasOfAModelWithoutCUDAKernelsPassOverTheGPUs(t *testing.T) {
+	for folder, want := range map[string]string{"llama3": "cuda", "mixtral-window": "cpu", "deepseek-v2-lite": "cpu"} {
+		s := DefaultSettings()
+		s.Replicas, s.Model = 2, "internal/cpu/testdata/"+folder
+		settled, err := s.forCluster(func() (int, error) {
+			return s.usableGPUs(t.Context(), io.Discard, func() (int, error) { return 2, nil })
+		})
+		if err != nil || settled.Backend != want {
+			t.Errorf("%s: got %q and %v", folder, settled.Backend, err)
+		}
 	}
 }
 

@@ -72,6 +72,8 @@ func place(ctx context.Context, s Settings, c clock.Clock, progress io.Writer, o
 			_, err := s.fitGPU(dev, c, c.Context)
 			return err
 		}
+	} else if s.kvType() != kvformat.BF16 {
+		admit = func(c model.Config) error { return cpu.CheckKV(c, s.kvType()) }
 	}
 	defer func() {
 		if dev != nil && d.dev == nil {

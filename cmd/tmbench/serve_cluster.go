@@ -41,7 +41,7 @@ func (f *serveFlags) open(ctx, stopped context.Context, log io.Writer) (_ server
 }
 
 func (f *serveFlags) openReplicas(ctx, stopped context.Context, log io.Writer) (server, func(), error) {
-	s, err := f.engine.ForCluster()
+	s, err := f.engine.ForCluster(ctx, log)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -69,7 +69,7 @@ func (f *serveFlags) openReplicas(ctx, stopped context.Context, log io.Writer) (
 
 // openPair starts the prefill process, and makes this one decode.
 func (f *serveFlags) openPair(ctx context.Context, log io.Writer) (server, func(), error) {
-	s, err := f.engine.ForCluster()
+	s, err := f.engine.ForCluster(ctx, log)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -8,17 +8,18 @@ import (
 	"github.com/tmbench/tmbench/engine/internal/backend"
 	"github.com/tmbench/tmbench/engine/internal/kernels"
 	"github.com/tmbench/tmbench/engine/internal/kvformat"
+	"github.com/tmbench/tmbench/engine/internal/model"
 )
 
 func TestRestoredBlocksGiveTheSameLogits(t *testing.T) {
 	for _, kind := range kvTypes {
-		t.Run(kind.String(), func(t *testing.T) { checkRestored(t, kind) })
+		t.Run(kind.String(), func(t *testing.T) { checkRestored(t, tiny(6, 2, 40), kind) })
 	}
 }
 
-func checkRestored(t *testing.T, kind kvformat.Type) {
+func checkRestored(t *testing.T, m *model.Model, kind kvformat.Type) {
 	for _, blockTokens := range []int{1, 5, 16, 40} {
-		r, m := rand.New(rand.NewPCG(1, 2)), tiny(6, 2, 40)
+		r := rand.New(rand.NewPCG(1, 2))
 		small, large := backend.Pool{Blocks: 4, BlockTokens: blockTokens}, backend.Pool{Blocks: 9, BlockTokens: blockTokens}
 		first := open(t, m, Settings{Pool: small, Threads: 1, Kernels: kernels.Available()[0], Format: fitted(t, m, kind, 1)})
 		second := open(t, m, Settings{Pool: large, Threads: 2, Kernels: kernels.Available()[0], Format: fitted(t, m, kind, 2)})

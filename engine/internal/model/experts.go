@@ -80,7 +80,7 @@ func (f configFile) deepSeekRouting(m *MoE) {
 	m.Shared, m.Normalise, m.Sigmoid = f.Number("n_shared_experts"), f.Flag("norm_topk_prob"), f.family == "deepseek_v3"
 	f.Decode("routed_scaling_factor", &m.Scale)
 	method := f.Text("topk_method")
-	if method != "greedy" {
+	if m.Sigmoid || method == "group_limited_greedy" {
 		m.Groups = f.Size(m.Experts, "n_group")
 		m.ActiveGroups = f.Size(m.Groups, "topk_group")
 	}

@@ -49,9 +49,11 @@ var refused = map[string]string{
 }
 
 func TestConfigIsRefusedWithTheReason(t *testing.T) {
-	for extra, want := range refused {
-		if _, err := parseConfig(config(extra)); err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("%s: got %v, want %q", extra, err, want)
+	for _, cases := range []map[string]string{refused, refusedArchitectures} {
+		for extra, want := range cases {
+			if _, err := parseConfig(config(extra)); err == nil || !strings.Contains(err.Error(), want) {
+				t.Errorf("%s: got %v, want %q", extra, err, want)
+			}
 		}
 	}
 }
@@ -82,7 +84,7 @@ func TestRopeKeysOfTransformers4And5Agree(t *testing.T) {
 
 func FuzzConfig(f *testing.F) {
 	f.Add(config(`,"model_type": "qwen3", "rope_scaling": {"type": "yarn", "factor": 4}`))
-	for extra := range refused {
+	for _, extra := range slices.AppendSeq([]string{mixtral, deepSeekV2, deepSeekV3}, maps.Keys(refused)) {
 		f.Add(config(extra))
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
