@@ -42,6 +42,12 @@ func (t *Tokenizer) Encode(text string, addSpecial bool) []int {
 	return t.bpe.Encode(text, addSpecial)
 }
 
+// EncodeUpTo is Encode for a text of at most so many ids. Of a longer one it returns more
+// than that many, but not all.
+func (t *Tokenizer) EncodeUpTo(text string, addSpecial bool, most int) []int {
+	return t.bpe.EncodeUpTo(text, addSpecial, most)
+}
+
 // Bytes returns what a token adds to decoded text, which may be part of a
 // character. It is nil for special tokens and unknown ids, and must not be changed.
 func (t *Tokenizer) Bytes(id int) []byte { return t.bpe.Bytes(id) }

@@ -233,3 +233,17 @@ func BenchmarkEncode(b *testing.B) {
 		})
 	}
 }
+
+func TestALimitCutsOnlyATextThatIsOverIt(t *testing.T) {
+	text := strings.Repeat("The 12 quick foxes.\n", 100)
+	for _, kind := range kinds {
+		tokenizer := load(t, kind)
+		all := tokenizer.Encode(text, true)
+		if got := tokenizer.EncodeUpTo(text, true, len(all)); !slices.Equal(got, all) {
+			t.Errorf("%s: a text that just fits has %d of its %d ids", kind, len(got), len(all))
+		}
+		if got := len(tokenizer.EncodeUpTo(text, true, 50)); got <= 50 || got > 100 {
+			t.Errorf("%s: a limit of 50 gave %d of %d ids", kind, got, len(all))
+		}
+	}
+}

@@ -205,6 +205,7 @@ func (s *server) tokenize(w http.ResponseWriter, r *http.Request) *apiError {
 	if failed != nil {
 		return failed
 	}
+	req.countOnly = true
 	prompt := s.textPrompt
 	if req.Messages != nil {
 		prompt = s.chatPrompt
@@ -213,9 +214,7 @@ func (s *server) tokenize(w http.ResponseWriter, r *http.Request) *apiError {
 	if failed != nil {
 		return failed
 	}
-	writeJSON(w, http.StatusOK, map[string]any{
-		"count": len(tokens), "max_model_len": s.Context, "tokens": append([]backend.Token{}, tokens...),
-	})
+	s.writeTokens(w, tokens)
 	return nil
 }
 

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"encoding/json"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -8,6 +9,7 @@ import (
 	"testing"
 	"testing/synctest"
 
+	"github.com/tmbench/tmbench/engine/internal/backend"
 	"github.com/tmbench/tmbench/engine/internal/tokenizer"
 )
 
@@ -77,6 +79,57 @@ func TestABodyOfTooManyValuesIsRefusedUnparsed(t *testing.T) {
 	}
 	if got := postText(handler, "/v1/completions", `{"prompt":"a","user":"\"`+many+`"}`); got != http.StatusOK {
 		t.Errorf("the same inside a string got %d", got)
+	}
+}
+
+// countingTokenizer notes the longest prompt that it has made.
+type countingTokenizer struct {
+	tokenizer.Codec
+	longest *int
+}
+
+func (c countingTokenizer) UpTo(most int) tokenizer.Codec {
+	return countingTokenizer{c.Codec.UpTo(most), c.longest}
+}
+
+func (c countingTokenizer) Completion(text string) []backend.Token {
+	tokens := c.Codec.Completion(text)
+	*c.longest = max(*c.longest, len(tokens))
+	return tokens
+}
+
+func (c countingTokenizer) Chat(chat tokenizer.Chat) ([]backend.Token, error) {
+	tokens, err := c.Codec.Chat(chat)
+	*c.longest = max(*c.longest, len(tokens))
+	return tokens, err
+}
+
+func TestAPromptThatCannotFitIsTokenizedWholeOnlyToCountIt(t *testing.T) {
+	const context = 100
+	_, scheduler := parrot{}.serve(t)
+	counter := countingTokenizer{tokenizer.New(), new(int)}
+	handler := Handler(Model{Context: context, Tokenizer: counter, Scheduler: scheduler}, "")
+	words := func(n int) string { return `"` + strings.Repeat(" abcdefghijkl", n) + `"` } // the longest token that there is
+	chat := `"messages":[{"role":"user","content":` + words(9000) + `}]`
+	for _, c := range []struct {
+		path, fields, want string
+		most               int
+	}{
+		{"/v1/completions", `"prompt":` + words(98), `"prompt_tokens":99`, 99},
+		{"/v1/completions", `"prompt":` + words(150), "needs 152: 151 in the prompt", 151},
+		{"/v1/completions", `"prompt":` + words(9000), "is 100 tokens, but the prompt has over 400", 410},
+		{"/v1/chat/completions", chat, "context_length_exceeded", 410},
+		{MessagesPath, chat, "the prompt has over 400", 410},
+		{ResponsesPath, `"input":` + words(9000), "the prompt has over 400", 410},
+		{"/tokenize", chat, `"count":9003`, 9003},
+		{MessagesPath + "/count_tokens", chat, `"input_tokens":9003`, 9003},
+	} {
+		*counter.longest = 0
+		w := httptest.NewRecorder()
+		handler.ServeHTTP(w, httptest.NewRequest(http.MethodPost, c.path, strings.NewReader(`{"max_tokens":1,`+c.fields+`}`)))
+		if got := w.Body.String(); !strings.Contains(got, c.want) || !json.Valid(w.Body.Bytes()) || *counter.longest > c.most {
+			t.Errorf("%s made %d tokens and answered %.200s; want at most %d and %q", c.path, *counter.longest, got, c.most, c.want)
+		}
 	}
 }
 

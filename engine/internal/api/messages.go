@@ -45,6 +45,7 @@ func (s *server) readMessages(w http.ResponseWriter, r *http.Request) (*request,
 	if failed := body.check(s.Name); failed != nil {
 		return nil, nil, failed
 	}
+	body.countOnly = r.URL.Path != MessagesPath
 	prompt, failed := s.chatPrompt(&body.request)
 	return &body.request, prompt, failed
 }

@@ -1,7 +1,10 @@
 package api
 
 import (
+	"bufio"
 	"encoding/json"
+	"fmt"
+	"net/http"
 	"strconv"
 
 	"github.com/buger/jsonparser"
@@ -48,6 +51,37 @@ func readIDs(list []byte) []backend.Token {
 	return ids
 }
 
+// mostTokenized is where tokenizing a prompt stops. It is well past what fits, so that
+// a client who misses by a little is told by how much.
+func (s *server) mostTokenized() int {
+	capacity, _ := s.capacity()
+	return 4 * capacity
+}
+
+func (s *server) encoder(r *request) tokenizer.Codec {
+	if r.countOnly {
+		return s.Tokenizer
+	}
+	return s.Tokenizer.UpTo(s.mostTokenized())
+}
+
+// writeTokens answers /tokenize. Package json would hold all of the answer, which can be
+// twenty times as long as the text.
+func (s *server) writeTokens(w http.ResponseWriter, tokens []backend.Token) {
+	w.Header().Set("Content-Type", "application/json")
+	limitWait(w)
+	out := bufio.NewWriter(w) // a write fails only when no one is left to tell
+	fmt.Fprintf(out, `{"count":%d,"max_model_len":%d,"tokens":[`, len(tokens), s.Context)
+	for i, token := range tokens {
+		if i > 0 {
+			_ = out.WriteByte(',')
+		}
+		_, _ = out.Write(strconv.AppendUint(out.AvailableBuffer(), uint64(token), 10))
+	}
+	fmt.Fprintln(out, "]}")
+	_ = out.Flush()
+}
+
 // textPrompt returns the prompt of completions. Ids run as they are, with no start token added.
 func (s *server) textPrompt(r *request) ([]backend.Token, *apiError) {
 	switch p := r.Prompt; {
@@ -56,9 +90,9 @@ func (s *server) textPrompt(r *request) ([]backend.Token, *apiError) {
 	case p.ids != nil:
 		return p.ids, s.checkIDs(p.ids)
 	case isFalse(r.AddSpecialTokens):
-		return s.Tokenizer.Append(nil, *p.text), nil
+		return s.encoder(r).Append(nil, *p.text), nil
 	default:
-		return s.Tokenizer.Completion(*p.text), nil
+		return s.encoder(r).Completion(*p.text), nil
 	}
 }
 
@@ -83,7 +117,7 @@ func (s *server) chatPrompt(r *request) ([]backend.Token, *apiError) {
 	default:
 		return nil, invalid("tool_choice forces a call, but tools has no function")
 	}
-	prompt, err := s.Tokenizer.Chat(chat)
+	prompt, err := s.encoder(r).Chat(chat)
 	if err != nil {
 		return nil, invalid("%v", err)
 	}

@@ -21,6 +21,9 @@ type Codec interface {
 	Spelled(token backend.Token) bool
 	// Text returns what a token adds to a reply, which may be part of a character.
 	Text(token backend.Token) string
+	// UpTo returns a codec that stops early on a prompt of over so many tokens. What it then
+	// returns is still over that many, so it is refused as the whole prompt would be.
+	UpTo(most int) Codec
 }
 
 // Chat is what a request gives to the chat template.
@@ -40,6 +43,8 @@ type Chat struct {
 func StandIn() Codec { return standIn{New()} }
 
 type standIn struct{ *Tokenizer }
+
+func (s standIn) UpTo(most int) Codec { return standIn{s.upTo(most)} }
 
 func (s standIn) Text(token backend.Token) string {
 	return s.Tokenizer.Text(1 + (token-1)%(Vocabulary-1))

@@ -35,6 +35,28 @@ func Pretrained(source Source) Codec {
 	return p
 }
 
+// An earlyStopper is a Source that can give up on a long text, as that of package hf can.
+type earlyStopper interface {
+	Source
+	EncodeUpTo(text string, addSpecial bool, most int) []int
+}
+
+type limitedSource struct {
+	earlyStopper
+	most int
+}
+
+func (s limitedSource) Encode(text string, addSpecial bool) []int {
+	return s.EncodeUpTo(text, addSpecial, s.most)
+}
+
+func (p pretrained) UpTo(most int) Codec {
+	if source, ok := p.source.(earlyStopper); ok {
+		p.source = limitedSource{source, most}
+	}
+	return p
+}
+
 func appendIDs(tokens []backend.Token, ids []int) []backend.Token {
 	for _, id := range ids {
 		tokens = append(tokens, backend.Token(id))

@@ -17,6 +17,7 @@ package tokenizer
 
 import (
 	_ "embed"
+	"math"
 	"strings"
 
 	"github.com/tmbench/tmbench/engine/internal/backend"
@@ -48,11 +49,12 @@ var wordList string
 type Tokenizer struct {
 	replies []string                        // by id
 	ids     map[backend.Token]backend.Token // of the reply words, by spelling
+	most    int                             // see Codec.UpTo
 }
 
 // New returns the built-in model's tokenizer.
 func New() *Tokenizer {
-	t := &Tokenizer{replies: []string{EOS: ""}, ids: map[backend.Token]backend.Token{}}
+	t := &Tokenizer{replies: []string{EOS: ""}, ids: map[backend.Token]backend.Token{}, most: math.MaxInt}
 	for word := range strings.FieldsSeq(wordList) {
 		spelling, _ := next(" " + word)
 		t.ids[spelling] = backend.Token(len(t.replies))
@@ -61,9 +63,14 @@ func New() *Tokenizer {
 	return t
 }
 
+// UpTo implements Codec.
+func (t *Tokenizer) UpTo(most int) Codec { return t.upTo(most) }
+
+func (t *Tokenizer) upTo(most int) *Tokenizer { return &Tokenizer{t.replies, t.ids, most} }
+
 // Append appends the tokens of text. No text encodes to EOS or to a marker.
 func (t *Tokenizer) Append(tokens []backend.Token, text string) []backend.Token {
-	for text != "" {
+	for text != "" && len(tokens) <= t.most {
 		token, n := next(text)
 		if id, ok := t.ids[token]; ok {
 			token = id

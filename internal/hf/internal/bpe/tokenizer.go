@@ -5,7 +5,10 @@
 // merged on its own. The time is O(n log n) in the longest word.
 package bpe
 
-import "strings"
+import (
+	"math"
+	"strings"
+)
 
 // A Tokenizer does not change once it is parsed.
 type Tokenizer struct {
@@ -31,14 +34,22 @@ func (t *Tokenizer) Bytes(id int) []byte {
 
 // Encode returns the ids of text.
 func (t *Tokenizer) Encode(text string, addSpecial bool) []int {
-	e := encoder{model: &t.model, ids: make([]int, 0, len(text)/4+8), seen: map[string][2]int{}}
+	return t.EncodeUpTo(text, addSpecial, math.MaxInt)
+}
+
+// EncodeUpTo is Encode for a text of at most so many ids. Of a longer one it returns more
+// than that many, but not all.
+func (t *Tokenizer) EncodeUpTo(text string, addSpecial bool, most int) []int {
+	e := encoder{model: &t.model, ids: make([]int, 0, min(most, len(text)/4)+8), seen: map[string][2]int{}}
 	if addSpecial {
 		e.ids = append(e.ids, t.before...)
 	}
 	// Only the first word of the whole text is at its start.
 	atStart := true
 	emit := func(word string) {
-		e.word(word)
+		if len(e.ids) <= most {
+			e.word(word)
+		}
 		atStart = false
 	}
 	for i := len(t.splitters) - 1; i >= 0; i-- {
@@ -46,7 +57,10 @@ func (t *Tokenizer) Encode(text string, addSpecial bool) []int {
 		emit = func(text string) { split(text, atStart, next) }
 	}
 	token := func(id int) {
-		e.ids, atStart = append(e.ids, id), false
+		if len(e.ids) <= most {
+			e.ids = append(e.ids, id)
+		}
+		atStart = false
 	}
 	t.verbatim.cut(text, token, func(text string) { t.normalized.cut(t.normalize(text), token, emit) })
 	if addSpecial {
