@@ -96,7 +96,7 @@ func (s Settings) forCluster(countGPUs func() (int, error)) (Settings, error) {
 	if err := s.validate(); err != nil || s.Backend != "auto" && s.Backend != "cuda" {
 		return s, err
 	}
-	if s.Disaggregate || s.kvType() == kvformat.FP4 { // CUDA has neither
+	if s.Disaggregate || s.kvType() == kvformat.FP4 || s.DraftModel != "" { // CUDA has none of these
 		s.Backend = "cpu"
 		return s, nil
 	}

@@ -18,6 +18,7 @@ import (
 	"github.com/tmbench/tmbench/engine/internal/kvformat"
 	"github.com/tmbench/tmbench/engine/internal/model"
 	"github.com/tmbench/tmbench/engine/internal/offheap"
+	"github.com/tmbench/tmbench/engine/internal/speculate"
 )
 
 const (
@@ -35,6 +36,7 @@ type device struct {
 	eos      []int
 	identity [32]byte // of the weights, for a disk cache
 	kv       api.KV
+	draft    speculate.Model // zero without a draft model
 
 	dev     gpu.Device // nil on the CPU
 	monitor *driver.Monitor
@@ -60,6 +62,8 @@ func place(ctx context.Context, s Settings, c clock.Clock, progress io.Writer, o
 	var noGPU error
 	if s.Backend != "cpu" && s.kvType() == kvformat.FP4 {
 		noGPU = errFP4OnGPU
+	} else if s.Backend != "cpu" && s.DraftModel != "" {
+		noGPU = errDraftModelOnGPU
 	} else if s.Backend != "cpu" {
 		dev, noGPU = openGPU()
 	}
@@ -93,24 +97,34 @@ func place(ctx context.Context, s Settings, c clock.Clock, progress io.Writer, o
 			return d, served, fmt.Errorf("--backend cuda: %w", noGPU)
 		}
 	}
-	if errors.Is(noGPU, driver.ErrAbsent) || errors.Is(noGPU, errFP4OnGPU) {
+	if errors.Is(noGPU, driver.ErrAbsent) || errors.Is(noGPU, errFP4OnGPU) || errors.Is(noGPU, errDraftModelOnGPU) {
 		fmt.Fprintf(progress, "using the CPU: %v\n", noGPU)
 	} else if noGPU != nil {
 		fmt.Fprintf(progress, "warning: using the CPU: %v\n", noGPU)
 	}
-	d, err = onCPU(weights, s, served)
+	draft, err := s.loadDraft(ctx, weights, served, progress)
+	if err != nil {
+		return d, served, err
+	}
+	d, err = onCPU(weights, draft, s, served)
 	return d, served, err
 }
 
-func onCPU(m *model.Model, s Settings, served api.Model) (device, error) {
+// onCPU takes a nil draft for no draft model.
+func onCPU(m, draft *model.Model, s Settings, served api.Model) (device, error) {
 	s.PrefillChunk = cmp.Or(s.PrefillChunk, cpuPrefillChunk)
 	kv := s.describeKV(cpu.TokenBytes(m.Config, s.kvType()))
+	weights := m.Bytes()
+	if draft != nil {
+		kv.TokenBytes += cpu.TokenBytes(draft.Config, s.kvType())
+		weights += draft.Bytes()
+	}
 	s, err := s.inTokens(kv.TokenBytes)
 	if err != nil {
 		return device{}, err
 	}
 	s.fit(served.Context, kv.TokenBytes)
-	if err := s.fitProcesses(m.Bytes(), int64(s.CacheTokens)*kv.TokenBytes, offheap.Physical()); err != nil {
+	if err := s.fitProcesses(weights, int64(s.CacheTokens)*kv.TokenBytes, offheap.Physical()); err != nil {
 		return device{}, err
 	}
 	format, err := s.calibrate(m, served)
@@ -118,11 +132,17 @@ func onCPU(m *model.Model, s Settings, served api.Model) (device, error) {
 		return device{}, err
 	}
 	fastest := kernels.Available()[0]
-	b, err := cpu.New(m, cpu.Settings{Pool: s.pool(), Threads: s.Threads, Kernels: fastest, Format: format})
+	sizes := cpu.Settings{Pool: s.pool(), Threads: s.Threads, Kernels: fastest, Format: format}
+	b, err := cpu.New(m, sizes)
 	if err != nil {
 		return device{}, fmt.Errorf("--model %s with --cache-tokens %d: %w", s.Model, s.CacheTokens, err)
 	}
-	return device{name: fmt.Sprintf("the CPU (%s kernels)", fastest.Name()), backend: b, settings: s, eos: m.EOS, identity: s.identify(m), kv: kv}, nil
+	d := device{name: fmt.Sprintf("the CPU (%s kernels)", fastest.Name()), backend: b, settings: s, eos: m.EOS, identity: s.identify(m), kv: kv}
+	if draft != nil {
+		d.draft = draftCosts(m, draft)
+		d.backend, err = s.withDraft(b, draft, sizes, served)
+	}
+	return d, err
 }
 
 func onGPU(dev gpu.Device, m *model.Model, s Settings, served api.Model) (device, error) {

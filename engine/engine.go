@@ -108,7 +108,7 @@ func (e *Engine) String() string {
 	if e.model.Random {
 		line += ", so its replies are meaningless"
 	}
-	return fmt.Sprintf("%s; a context of %d tokens and a cache of %d%s; %s", line, e.model.Context, e.model.Scheduler.Pool.Tokens(), e.describeTiers(), e.model.KV)
+	return fmt.Sprintf("%s; a context of %d tokens and a cache of %d%s; %s%s", line, e.model.Context, e.model.Scheduler.Pool.Tokens(), e.describeTiers(), e.model.KV, e.device.describeDraft())
 }
 
 // Serve answers requests on l until ctx ends, then fails those in flight, closes

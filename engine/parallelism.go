@@ -24,7 +24,8 @@ type Parallelism struct {
 	EnableExpertParallel bool // each GPU has whole experts
 }
 
-// Drafting is simulated speculation, with Speculation.Speculate tokens in a draft.
+// Drafting names a drafter in place of n-gram lookup, with Speculation.Speculate tokens in
+// a draft. The CPU runs a draft model, and the rest is for a simulation.
 type Drafting struct {
 	SpecMethod string // "draft_model", "eagle" or "mtp"; DraftModel implies the first
 	DraftModel string // as Settings.Model is
@@ -48,7 +49,7 @@ func (s Settings) validateParallelism() error {
 		given bool
 	}{
 		{"--pipeline-parallel", s.PipelineParallel != 0}, {"--data-parallel", s.DataParallel != 0}, {"--enable-expert-parallel", s.EnableExpertParallel},
-		{"--spec-method", s.SpecMethod != ""}, {"--draft-model", s.DraftModel != ""},
+		{"--spec-method", s.SpecMethod != ""},
 		{"--acceptance-rate", s.AcceptanceRate != 0}, {"--acceptance-length", s.AcceptanceLength != 0},
 	} {
 		if f.given && s.Backend != simBackend {
@@ -73,7 +74,7 @@ func (s Settings) validateDrafting() error {
 	case s.Speculate == 0 && s.Drafting == Drafting{}:
 		return nil
 	case s.Speculate == 0:
-		return errors.New("--spec-method, --draft-model, --acceptance-rate and --acceptance-length have no effect without drafts; give --speculate 3, for example")
+		return errors.New("--spec-method, --acceptance-rate and --acceptance-length have no effect without drafts; give --speculate 3, for example")
 	case s.SpeculateNgram != 0 || s.SpeculateAlways:
 		return errors.New("--speculate-ngram and --speculate-always are for n-gram lookup, which finds nothing in the filler of --backend sim; leave them out")
 	case method == "" && s.DraftModel == "":

@@ -9,6 +9,9 @@ import (
 	"github.com/tmbench/tmbench/engine/internal/speculate"
 )
 
+// DefaultSpeculate is the --speculate of a --draft-model that is given without one.
+const DefaultSpeculate = 4
+
 const (
 	maxDraft     = 32
 	defaultNGram = 2
@@ -22,11 +25,11 @@ const (
 	maxDraftedStep = 256
 )
 
-// Speculation configures speculative decoding by n-gram lookup, or in a simulation by Drafting.
+// Speculation configures speculative decoding by n-gram lookup, or by the drafter that Drafting names.
 type Speculation struct {
 	Speculate       int  // the most tokens in a draft; 0 is off
 	SpeculateNgram  int  // the fewest tokens that must match; 0 takes the default
-	SpeculateAlways bool // draft at every match, whether or not it pays
+	SpeculateAlways bool // draft in full wherever possible, whether or not it pays
 }
 
 func (s Settings) validateSpeculation() error {
@@ -35,6 +38,12 @@ func (s Settings) validateSpeculation() error {
 		return fmt.Errorf("--speculate must be from 0 to %d, not %d", maxDraft, s.Speculate)
 	case s.SpeculateNgram < 0 || s.SpeculateNgram > speculate.LongestNGram:
 		return fmt.Errorf("--speculate-ngram must be from 1 to %d, not %d", speculate.LongestNGram, s.SpeculateNgram)
+	case s.Speculate == 0 && s.DraftModel != "":
+		return errors.New("--draft-model has no effect under --speculate 0; give --speculate 4, for example")
+	case s.DraftModel != "" && s.SpeculateNgram != 0:
+		return errors.New("--speculate-ngram is for n-gram lookup, whose place --draft-model takes; leave out one or the other")
+	case s.DraftModel != "" && s.Backend == "cuda":
+		return fmt.Errorf("--backend cuda: %w; give --backend cpu, or --speculate alone for n-gram lookup", errDraftModelOnGPU)
 	case s.Speculate == 0 && s.SpeculateNgram != 0:
 		return errors.New("--speculate-ngram has no effect without drafts; give --speculate 4, for example")
 	case s.Speculate == 0 && s.SpeculateAlways:
@@ -57,6 +66,6 @@ func (d device) speculation() speculate.Settings {
 	}
 	return speculate.Settings{
 		Tokens: s.Speculate, NGram: cmp.Or(s.SpeculateNgram, defaultNGram),
-		StepCost: cost, MaxSegments: min(s.maxSegments(), maxDraftedStep),
+		StepCost: cost, MaxSegments: min(s.maxSegments(), maxDraftedStep), Model: d.draft,
 	}
 }

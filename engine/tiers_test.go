@@ -135,6 +135,7 @@ func TestADiskCacheServesOnlyTheSameWeightsAndLayout(t *testing.T) {
 		{"builtin", func(*engine.Settings) {}},
 		{"fp8", func(s *engine.Settings) { s.KVDtype = "fp8" }},
 		{"fp4", func(s *engine.Settings) { s.KVDtype = "fp4" }},
+		{"with a draft model", draftedBy("builtin")},
 		{"other blocks", func(s *engine.Settings) { s.BlockTokens = 32 }},
 	}
 	for _, want := range []int{0, 32} {

@@ -50,11 +50,11 @@ func Register(s *engine.Settings, section func(title string, register func(*pfla
 		set.IntVar(&s.PrefillChunk, "prefill-chunk", 0, "chunked prefill: the most prompt `TOKENS` in one step (default: 2048 on a GPU, 256 on the CPU)")
 	})
 	section("Speculative decoding", func(set *pflag.FlagSet) {
-		set.IntVar(&s.Speculate, "speculate", 0, "draft up to this many `TOKENS` per step: from the request's earlier text, or with --backend sim by --spec-method")
+		set.IntVar(&s.Speculate, "speculate", 0, "draft up to this many `TOKENS` per step: from the request's earlier text, by --draft-model, or with --backend sim by --spec-method")
 		set.IntVar(&s.SpeculateNgram, "speculate-ngram", 0, "draft only if at least this many `TOKENS` match earlier text (default 2)")
-		set.BoolVar(&s.SpeculateAlways, "speculate-always", false, "draft at every match, even when that is not expected to be faster")
+		set.BoolVar(&s.SpeculateAlways, "speculate-always", false, "draft in full wherever possible, even when that is not expected to be faster")
 		set.StringVar(&s.SpecMethod, "spec-method", "", "with --backend sim, the `DRAFTER` to simulate: draft_model, eagle or mtp")
-		set.StringVar(&s.DraftModel, "draft-model", "", "with --backend sim, the smaller `MODEL` that drafts; implies --spec-method draft_model")
+		set.StringVar(&s.DraftModel, "draft-model", "", "smaller `MODEL` with the same tokenizer that drafts, given as --model is; runs on the CPU or under --backend sim, and implies --speculate 4")
 		set.Float64Var(&s.AcceptanceRate, "acceptance-rate", 0, "with --backend sim, the `CHANCE` that a drafted token is accepted if those before it were, such as 0.7")
 		set.Float64Var(&s.AcceptanceLength, "acceptance-length", 0, "instead of --acceptance-rate, the mean `TOKENS` that a step makes for a request, as a run or vLLM reports it")
 	})
@@ -96,6 +96,9 @@ func Resolve(set *pflag.FlagSet, s *engine.Settings) error {
 	}
 	if s.TTL > 0 && !set.Changed("eviction") {
 		s.Eviction = eviction.TTL
+	}
+	if s.DraftModel != "" && !set.Changed("speculate") {
+		s.Speculate = engine.DefaultSpeculate
 	}
 	return refuseIgnored(set, *s)
 }

@@ -104,9 +104,3 @@ type Pipeline interface {
 	// it kept its slowest stage busy.
 	Land() time.Duration
 }
-
-// A Drafter is a back end that guesses tokens itself, as with a draft model.
-type Drafter interface {
-	// Draft appends guesses at the n tokens that follow a segment.
-	Draft(guesses []Token, after Segment, n int) []Token
-}

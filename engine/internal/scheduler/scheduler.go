@@ -11,8 +11,8 @@
 //
 // This file is the whole of a plain step, and loop.go is what other goroutines
 // call. Each technique has a file of hooks that do nothing while it is off:
-// tiers.go, transfer.go for a prompt that is computed elsewhere, speculation.go,
-// ranks.go for data-parallel attention, and pipeline.go.
+// tiers.go, transfer.go for a prompt that is computed elsewhere, speculation.go and
+// draftmodel.go, ranks.go for data-parallel attention, and pipeline.go.
 package scheduler
 
 import (
@@ -92,6 +92,7 @@ func New(b backend.Backend, s Settings) *Scheduler {
 	sched := &Scheduler{Settings: s, backend: b, paced: paced, started: s.Clock.Now(), cache: cache, wake: make(chan struct{}, 1)}
 	sched.ranks = make([]rank, max(1, s.Ranks))
 	sched.longest = tail.Longest(s.Pool)
+	sched.drafting.model, _ = b.(backend.DraftModel)
 	sched.attachTiers()
 	return sched
 }

@@ -7,7 +7,6 @@ import (
 
 	"github.com/tmbench/tmbench/engine/internal/backend"
 	"github.com/tmbench/tmbench/engine/internal/kvcache"
-	"github.com/tmbench/tmbench/engine/internal/speculate"
 )
 
 // Request asks for a continuation of a prompt.
@@ -69,11 +68,10 @@ type Sequence struct {
 	tokens    []backend.Token  // the prompt, then the reply
 	computed  int              // how many of tokens have their KV in table
 	table     kvcache.Table
-	lookup    *speculate.Lookup // nil until it first may draft
-	guesses   []backend.Token   // the latest of a backend.Drafter
 	transfer  transfer
 	preempted bool
 	ended     bool
+	speculating
 	restoring
 	placement
 	pipelined

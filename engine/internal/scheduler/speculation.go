@@ -16,11 +16,19 @@ type Speculated struct {
 // drafting is the scheduler's state for speculation.
 type drafting struct {
 	totals Speculated
+	modelDrafting
 
 	// These are kept for their memory.
 	drafts []speculate.Draft
 	batch  []backend.Segment
 	owners []*Sequence
+}
+
+// speculating is a sequence's state for speculation.
+type speculating struct {
+	lookup     *speculate.Lookup    // nil until it first may draft by n-grams
+	guesses    []backend.Token      // the latest of a backend.Drafter or a backend.DraftModel
+	acceptance speculate.Acceptance // of a draft model's guesses
 }
 
 // Speculated may be called from any goroutine.
@@ -44,7 +52,10 @@ func (s *Scheduler) draft() {
 	d := &s.drafting
 	drafter, hasDrafter := s.backend.(backend.Drafter)
 	var found []speculate.Draft
-	if !hasDrafter {
+	var plans []speculate.Plan
+	if d.model != nil {
+		plans = s.planGuesses()
+	} else if !hasDrafter {
 		found = s.lookUp()
 		if len(found) == 0 {
 			return
@@ -56,6 +67,10 @@ func (s *Scheduler) draft() {
 		s.batch, s.owners = append(s.batch, planned[i]), append(s.owners, q)
 		switch {
 		case !q.mayDraft():
+			s.followPrompt(q, planned[i])
+		case d.model != nil:
+			s.reserveGuesses(q, plans[0])
+			plans = plans[1:]
 		case hasDrafter:
 			q.guesses = drafter.Draft(q.guesses[:0], planned[i], min(s.Speculation.Tokens, q.draftLimit()))
 			s.appendDraft(q, q.guesses)
@@ -95,13 +110,14 @@ func (s *Scheduler) lookUp() []speculate.Draft {
 	return drafts
 }
 
-// appendDraft puts as many tokens as have room after q's segment, which ends the batch.
-func (s *Scheduler) appendDraft(q *Sequence, tokens []backend.Token) {
+// appendDraft puts as many tokens as have room after q's segment, which ends the batch,
+// and returns them.
+func (s *Scheduler) appendDraft(q *Sequence, tokens []backend.Token) []backend.Token {
 	// Even if all of it is accepted, each other sequence must find its next block.
 	blocks := len(q.table.Blocks) + s.cache.Available() - (len(s.running) - 1)
 	tokens = tokens[:max(0, min(len(tokens), blocks*s.Pool.BlockTokens-len(q.tokens)-1))]
 	if !s.cache.Grow(&q.table, len(q.tokens)+len(tokens)) {
-		return
+		return nil
 	}
 	s.batch[len(s.batch)-1].Table = q.table.Blocks
 	for j := range tokens {
@@ -113,6 +129,7 @@ func (s *Scheduler) appendDraft(q *Sequence, tokens []backend.Token) {
 		}
 		s.batch, s.owners = append(s.batch, segment), append(s.owners, q)
 	}
+	return tokens
 }
 
 // verify takes what was rejected out of the batch, the tables and the drawn tokens. What
@@ -130,6 +147,7 @@ func (s *Scheduler) verify(next []backend.Token) []backend.Token {
 		if drafted > 0 {
 			s.cache.Shrink(&q.table, len(q.tokens)+accepted)
 			s.drafting.totals.add(drafted, accepted)
+			s.drafting.planner.Observe(&q.acceptance, drafted, accepted)
 		}
 		if s.batch[i].Sampling != nil {
 			kept, next = append(kept, next[:1+accepted]...), next[1+drafted:]

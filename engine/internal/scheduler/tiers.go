@@ -125,10 +125,10 @@ func (s *Scheduler) copyBlocks() (copied bool, err error) {
 // forward runs the batch, and tells the tiers what recomputing costs.
 func (s *Scheduler) forward() ([]backend.Token, error) {
 	if s.Tiers == nil {
-		return s.backend.Step(s.batch)
+		return s.runModels()
 	}
 	began := s.Clock.Now()
-	next, err := s.backend.Step(s.batch)
+	next, err := s.runModels()
 	s.Tiers.Stepped(s.batch, s.Clock.Now().Sub(began))
 	return next, err
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/tmbench/tmbench/engine/internal/cpu"
 	"github.com/tmbench/tmbench/engine/internal/cuda"
 	"github.com/tmbench/tmbench/engine/internal/cuda/ptx"
+	"github.com/tmbench/tmbench/engine/internal/draftmodel"
 	"github.com/tmbench/tmbench/engine/internal/kernels"
 	"github.com/tmbench/tmbench/engine/internal/kvformat"
 	"github.com/tmbench/tmbench/engine/internal/model"
@@ -66,7 +67,7 @@ func generate(t *testing.T, b backend.Backend, pool backend.Pool, draft int, req
 	defer host.Close()
 	s := scheduler.New(b, scheduler.Settings{
 		Tiers: host, Pool: pool, PrefixCache: true, Eviction: lru, MaxBatch: 3, MaxQueue: len(requests), PrefillChunk: chunk,
-		Speculation: speculate.Settings{Tokens: draft, NGram: 1, StepCost: math.Inf(1), MaxSegments: maxSegments},
+		Speculation: speculate.Settings{Tokens: draft, NGram: 1, StepCost: math.Inf(1), MaxSegments: maxSegments, Model: speculate.Model{Context: 1000}},
 	})
 	var sequences []*scheduler.Sequence
 	for _, r := range requests {
@@ -151,14 +152,27 @@ func checkGPU(t *testing.T, format kvformat.Format) {
 
 // The chances come from the logits alone, not from the sampler.
 func TestSampledRepliesHaveTheModelsDistribution(t *testing.T) {
-	const draws, length, temperature = 4000, 4, 2
 	pool := backend.Pool{Blocks: 4, BlockTokens: 16}
 	b := onCPU(t, pool, kvformat.Format{})
+	t.Run("n-grams", func(t *testing.T) { checkDistribution(t, b, b, pool) })
+	t.Run("a draft model", func(t *testing.T) {
+		other, err := cpu.New(model.Random(tiny().Config, 8), cpu.Settings{Pool: pool, Threads: 1, Kernels: kernels.Available()[0]})
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer other.Close()
+		checkDistribution(t, draftmodel.New(b, other, pool), b, pool)
+	})
+}
+
+// checkDistribution compares the replies of a back end that drafts with the logits of b, its target.
+func checkDistribution(t *testing.T, drafting backend.Backend, b *cpu.Backend, pool backend.Pool) {
+	const draws, length, temperature = 4000, 4, 2
 	requests := make([]scheduler.Request, draws)
 	for i := range requests {
 		requests[i] = scheduler.Request{Prompt: prompt, MaxTokens: length, Sampling: backend.Sampling{Temperature: temperature, Seed: uint64(i)}}
 	}
-	replies, _ := generate(t, b, pool, 2, requests)
+	replies, _ := generate(t, drafting, pool, 2, requests)
 	seen := map[[length]backend.Token]float64{}
 	for _, reply := range replies {
 		seen[[length]backend.Token(reply)]++

@@ -1,4 +1,5 @@
-// Package speculate drafts tokens by n-gram lookup, and decides how many are worth verifying.
+// Package speculate drafts tokens by n-gram lookup, and decides how many of those, or of a
+// draft model's, are worth verifying.
 //
 // A token depends only on its logits, the seed and its position. So the back end draws
 // after every drafted token as it would have anyway, and a draft is accepted for as long
@@ -22,6 +23,7 @@ type Settings struct {
 	StepCost float64
 	// MaxSegments is the size of a step past which nothing is drafted.
 	MaxSegments int
+	Model       Model // unused in n-gram lookup
 }
 
 // A Draft is one decoding sequence's guess in a step.
