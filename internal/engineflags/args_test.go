@@ -27,3 +27,11 @@ func TestParseNamesWhatIsWrong(t *testing.T) {
 		}
 	}
 }
+
+func TestADraftModelImpliesADraftsLength(t *testing.T) {
+	for args, want := range map[string]int{"--draft-model small": 4, "--draft-model small --speculate 2": 2, "": 0} {
+		if s, err := Parse(args); err != nil || s.Speculate != want {
+			t.Errorf("%q gives --speculate %d, want %d: %v", args, s.Speculate, want, err)
+		}
+	}
+}
