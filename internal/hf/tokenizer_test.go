@@ -235,7 +235,7 @@ func BenchmarkEncode(b *testing.B) {
 }
 
 func TestALimitCutsOnlyATextThatIsOverIt(t *testing.T) {
-	text := strings.Repeat("The 12 quick foxes.\n", 100)
+	text := strings.Repeat("The 12 quick foxes.\n", 1000)
 	for _, kind := range kinds {
 		tokenizer := load(t, kind)
 		all := tokenizer.Encode(text, true)

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/buger/jsonparser"
 	"golang.org/x/sync/semaphore"
 )
 
@@ -24,8 +25,8 @@ const (
 	parsingBytes      = maxBodyBytes
 	smallParsingBytes = 1 << 20
 
-	// Parsed, the three bytes of "{}," can be a whole message. So each object, list and
-	// string counts as this many bytes of text, and a body may have only so many.
+	// Parsed, the three bytes of "{}," can be a whole message. So each JSON value counts
+	// as this many bytes of text, and a body may have only so many besides its token ids.
 	valueBytes = 32
 	maxValues  = 1 << 18
 )
@@ -93,8 +94,8 @@ func readBody(w http.ResponseWriter, r *http.Request) ([]byte, *apiError) {
 		return body, failed
 	}
 	values := countValues(body)
-	if values > maxValues {
-		return nil, failure(http.StatusRequestEntityTooLarge, "request_too_large", "the body has %d JSON objects, lists and strings, over the limit of %d", values, maxValues)
+	if values > maxValues && values-countIDs(r, body) > maxValues {
+		return nil, failure(http.StatusRequestEntityTooLarge, "request_too_large", "the body has %d JSON values, over the limit of %d", values, maxValues)
 	}
 	if err := t.enter(r.Context(), t.lane.parsing, int64(len(body)+values*valueBytes)); err != nil {
 		return nil, unavailable(err)
@@ -102,25 +103,29 @@ func readBody(w http.ResponseWriter, r *http.Request) ([]byte, *apiError) {
 	return body, nil
 }
 
-// countValues counts the objects, lists and strings in JSON, without the keys.
+// countIDs counts the values that are read as token ids, which take 8 bytes each.
+func countIDs(r *http.Request, body []byte) int {
+	ids, kind, _, _ := jsonparser.Get(body, "prompt")
+	if kind != jsonparser.Array || r.URL.Path == ResponsesPath { // there the field is something else
+		return 0
+	}
+	return countValues(ids)
+}
+
+// countValues counts the elements and members in JSON, by the marks that precede them.
 func countValues(body []byte) (n int) {
 	inString := false
 	for i := 0; i < len(body); i++ {
 		switch c := body[i]; {
-		case inString && c == '\\':
-			i++
-		case inString:
-			inString = c != '"'
 		case c == '"':
-			inString = true
+			inString = !inString
+		case c == '\\':
+			i++
+		case !inString && (c == '{' || c == '[' || c == ','):
 			n++
-		case c == '{' || c == '[':
-			n++
-		case c == ':':
-			n--
 		}
 	}
-	return max(0, n)
+	return n
 }
 
 func (t *turn) read(w http.ResponseWriter, r *http.Request) ([]byte, *apiError) {

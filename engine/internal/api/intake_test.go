@@ -73,12 +73,17 @@ func TestLargeBodiesAreTokenizedAFewAtATime(t *testing.T) {
 
 func TestABodyOfTooManyValuesIsRefusedUnparsed(t *testing.T) {
 	handler, _ := parrot{}.serve(t)
-	many := strings.Repeat(`{},`, maxValues)
-	if got := postText(handler, "/v1/chat/completions", `{"messages":[`+many+`{}]}`); got != http.StatusRequestEntityTooLarge {
-		t.Errorf("empty messages got %d", got)
+	for _, value := range []string{"{}", "null", "1"} {
+		many := "[" + strings.Repeat(value+",", maxValues) + value + "]"
+		if got := postText(handler, "/v1/chat/completions", `{"messages":`+many+`}`); got != http.StatusRequestEntityTooLarge {
+			t.Errorf("messages of %s got %d", value, got)
+		}
+		if got := postText(handler, "/v1/completions", `{"prompt":"a","user":"\"`+many+`"}`); got != http.StatusOK {
+			t.Errorf("the same inside a string got %d", got)
+		}
 	}
-	if got := postText(handler, "/v1/completions", `{"prompt":"a","user":"\"`+many+`"}`); got != http.StatusOK {
-		t.Errorf("the same inside a string got %d", got)
+	if got := postText(handler, "/tokenize", `{"prompt":[`+strings.Repeat("1,", 2*maxValues)+`1]}`); got != http.StatusOK {
+		t.Errorf("token ids got %d", got)
 	}
 }
 

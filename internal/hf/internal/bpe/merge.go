@@ -16,6 +16,8 @@ type model struct {
 	fuseUnknown bool
 	// wholeWords takes a word that is in the vocabulary as it is, without merging.
 	wholeWords bool
+	// longest is the bytes of the longest token, and so the most symbols that can merge into one.
+	longest int
 }
 
 type merge struct{ rank, id int32 }
@@ -28,7 +30,8 @@ type symbol struct{ id, prev, next int32 }
 // An encoder holds the state of one call, so that calls share no lock.
 type encoder struct {
 	*model
-	ids []int
+	ids  []int
+	most int // see EncodeUpTo
 	// seen has where in ids each word came first.
 	seen    map[string][2]int
 	symbols []symbol
@@ -50,7 +53,11 @@ func (e *encoder) word(word string) {
 		}
 	}
 	e.spell(word)
-	e.mergeAll()
+	if len(e.symbols)/max(1, e.longest) > e.most { // too long however it merges
+		e.symbols = e.symbols[:e.most+1]
+	} else {
+		e.mergeAll()
+	}
 	start := len(e.ids)
 	for _, s := range e.symbols {
 		if s.id != none {

@@ -125,7 +125,7 @@ func (m *model) read(f *file) error {
 			token, ok = unmapBytes(token)
 		}
 		if ok {
-			m.vocab[token] = int32(id)
+			m.vocab[token], m.longest = int32(id), max(m.longest, len(token))
 		}
 	}
 	for b := range m.bytes {

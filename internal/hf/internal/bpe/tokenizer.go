@@ -40,7 +40,7 @@ func (t *Tokenizer) Encode(text string, addSpecial bool) []int {
 // EncodeUpTo is Encode for a text of at most so many ids. Of a longer one it returns more
 // than that many, but not all.
 func (t *Tokenizer) EncodeUpTo(text string, addSpecial bool, most int) []int {
-	e := encoder{model: &t.model, ids: make([]int, 0, min(most, len(text)/4)+8), seen: map[string][2]int{}}
+	e := encoder{model: &t.model, most: most, ids: make([]int, 0, min(most, len(text)/4)+8), seen: map[string][2]int{}}
 	if addSpecial {
 		e.ids = append(e.ids, t.before...)
 	}
