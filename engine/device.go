@@ -28,6 +28,8 @@ const (
 	minGPUCache = 2048
 )
 
+var errNoKernels = errors.New("has no CUDA kernels")
+
 // device is a back end that holds a model.
 type device struct {
 	name     string
@@ -60,12 +62,11 @@ func place(ctx context.Context, s Settings, c clock.Clock, progress io.Writer, o
 	}
 	var dev gpu.Device
 	var noGPU error
-	if s.Backend != "cpu" && s.kvType() == kvformat.FP4 {
-		noGPU = errFP4OnGPU
-	} else if s.Backend != "cpu" && s.DraftModel != "" {
-		noGPU = errDraftModelOnGPU
-	} else if s.Backend != "cpu" {
-		dev, noGPU = openGPU()
+	if s.Backend != "cpu" {
+		noGPU = s.cpuOnly()
+		if noGPU == nil {
+			dev, noGPU = openGPU()
+		}
 	}
 	var admit func(model.Config) error
 	if s.Backend == "cuda" {
@@ -97,7 +98,7 @@ func place(ctx context.Context, s Settings, c clock.Clock, progress io.Writer, o
 			return d, served, fmt.Errorf("--backend cuda: %w", noGPU)
 		}
 	}
-	if errors.Is(noGPU, driver.ErrAbsent) || errors.Is(noGPU, errFP4OnGPU) || errors.Is(noGPU, errDraftModelOnGPU) {
+	if errors.Is(noGPU, driver.ErrAbsent) || errors.Is(noGPU, errNoKernels) || errors.Is(noGPU, errDraftModelOnGPU) {
 		fmt.Fprintf(progress, "using the CPU: %v\n", noGPU)
 	} else if noGPU != nil {
 		fmt.Fprintf(progress, "warning: using the CPU: %v\n", noGPU)
@@ -108,6 +109,19 @@ func place(ctx context.Context, s Settings, c clock.Clock, progress io.Writer, o
 	}
 	d, err = onCPU(weights, draft, s, served)
 	return d, served, err
+}
+
+// cpuOnly says which flag rules out a GPU, if one does.
+func (s Settings) cpuOnly() error {
+	switch {
+	case s.kvType() == kvformat.FP4:
+		return errFP4OnGPU
+	case s.DraftModel != "":
+		return errDraftModelOnGPU
+	case s.precision() != model.AsStored:
+		return fmt.Errorf("--weight-dtype %s %w", s.WeightDtype, errNoKernels)
+	}
+	return nil
 }
 
 // onCPU takes a nil draft for no draft model.

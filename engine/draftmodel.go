@@ -29,7 +29,7 @@ func (s Settings) loadDraft(ctx context.Context, target *model.Model, served api
 		draft, own.Tokenizer = model.Builtin(), tokenizer.New()
 	} else {
 		var err error
-		if draft, err = loadFolder(ctx, &own, progress); err != nil {
+		if draft, err = loadFolder(ctx, &own, model.AsStored, progress); err != nil {
 			return nil, fmt.Errorf("--draft-model %s: %w", s.DraftModel, err)
 		}
 	}

@@ -21,7 +21,7 @@ var kvTypes = map[string]kvformat.Type{
 	"": kvformat.BF16, "auto": kvformat.BF16, "bf16": kvformat.BF16, "fp16": kvformat.BF16, "fp8": kvformat.FP8, "fp4": kvformat.FP4,
 }
 
-var errFP4OnGPU = errors.New("--kv-dtype fp4 has no CUDA kernels")
+var errFP4OnGPU = fmt.Errorf("--kv-dtype fp4 %w", errNoKernels)
 
 func (s Settings) kvType() kvformat.Type { return kvTypes[s.KVDtype] }
 

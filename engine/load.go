@@ -24,8 +24,8 @@ import (
 func load(ctx context.Context, s Settings, progress io.Writer, admit func(model.Config) error) (*model.Model, api.Model, error) {
 	served := api.Model{Name: s.Model, Random: s.Model == builtin || s.LoadFormat == "dummy"}
 	if s.Model == builtin {
-		weights := model.Builtin()
-		served.Description, served.Tokenizer = "a small Llama-style model with seeded random weights", tokenizer.New()
+		weights := model.BuiltinAs(s.precision())
+		served.Description, served.Tokenizer = "a small Llama-style model with seeded random weights"+quantised(s.precision()), tokenizer.New()
 		served.Context = weights.Context
 		return weights, served, nil
 	}
@@ -45,7 +45,7 @@ func load(ctx context.Context, s Settings, progress io.Writer, admit func(model.
 			return nil, served, fmt.Errorf("--model %s: %w", s.Model, err)
 		}
 	}
-	weights, err := loadFolder(ctx, &served, progress)
+	weights, err := loadFolder(ctx, &served, s.precision(), progress)
 	if err != nil {
 		return nil, served, fmt.Errorf("--model %s: %w", s.Model, err)
 	}
@@ -65,7 +65,7 @@ func loadConfig(ctx context.Context, name string, progress io.Writer) (model.Con
 }
 
 // loadFolder reads the tokenizer first, as it fails sooner than the weights.
-func loadFolder(ctx context.Context, served *api.Model, progress io.Writer) (*model.Model, error) {
+func loadFolder(ctx context.Context, served *api.Model, precision model.Precision, progress io.Writer) (*model.Model, error) {
 	dir, err := hf.ModelFolder(ctx, served.Name, !served.Random, progress)
 	if err != nil {
 		return nil, err
@@ -83,13 +83,13 @@ func loadFolder(ctx context.Context, served *api.Model, progress io.Writer) (*mo
 		}
 		served.Tokenizer, ids = tokenizer.Pretrained(own), own.Size()
 	}
-	weights, err := model.Load(dir, served.Random)
+	weights, err := model.LoadAs(dir, served.Random, precision)
 	if err != nil {
 		return nil, err
 	}
 	if ids > weights.Vocab {
 		return nil, fmt.Errorf("tokenizer.json has %d tokens, but config.json a vocab_size of %d", ids, weights.Vocab)
 	}
-	served.Description = fmt.Sprintf("a %d-layer model of width %d with %s", weights.Layers, weights.Hidden, kind)
+	served.Description = fmt.Sprintf("a %d-layer model of width %d with %s", weights.Layers, weights.Hidden, kind) + quantised(precision)
 	return weights, nil
 }

@@ -26,7 +26,7 @@ const (
 type Simulation struct {
 	GPU            string // one of sizing.GPUs; h100 by default
 	TensorParallel int    // GPUs that share the model
-	WeightDtype    string // in place of the checkpoint's
+	WeightDtype    string // in place of the checkpoint's; the CPU back end takes int8 and int4 too
 
 	ServerKind string           // one of timing.Servers, whose constants and order of steps are taken
 	Timing     timing.Constants // in place of ServerKind's constants
@@ -44,7 +44,7 @@ func (s Settings) validateSimulation() error {
 		flag  string
 		given bool
 	}{
-		{"--gpu", s.GPU != ""}, {"--tensor-parallel", s.TensorParallel != 0}, {"--weight-dtype", s.WeightDtype != ""},
+		{"--gpu", s.GPU != ""}, {"--tensor-parallel", s.TensorParallel != 0},
 		{"--host-link", s.HostLink != 0}, {"--storage-link", s.StorageLink != 0}, {"--transfer-link", s.TransferLink != 0},
 	} {
 		if f.given && s.Backend != simBackend {

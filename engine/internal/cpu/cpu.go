@@ -1,7 +1,7 @@
 // Package cpu is the back end that runs a model on the processor's cores.
 //
-// Weights keep the checkpoint's type, KV is bf16 or narrower, and activations and sums
-// are float32. Threads share out whole outputs and never parts of a sum, so a token's
+// Weights keep the checkpoint's type or are integers, KV is bf16 or narrower, and
+// activations are float32. Threads share out whole outputs and never parts of a sum, so a token's
 // logits are the same bits whatever the batch, the chunking, the blocks or the
 // number of threads.
 package cpu
@@ -48,6 +48,7 @@ type Backend struct {
 	queries, keys, values kernels.Rows
 	attended, gated, up   kernels.Rows
 	logits                kernels.Rows
+	groups                []kernels.Group // the latest product's input, if its weights are integers
 	next                  []backend.Token
 	mixture               mixture
 	latent                latentState

@@ -92,6 +92,9 @@ func TestLogitsAreTheSameBitsHoweverComputed(t *testing.T) {
 	full.Tied, full.QKNorm, full.QKVBias, full.OutputBias, full.MLPBias = true, true, true, true, true
 	full.Hidden, full.HeadDim, full.Windows = 200, 24, map[int]int{0: 19}
 	t.Run("plain", func(t *testing.T) { checkSameBits(t, plain, kvformat.BF16) })
+	for _, precision := range []model.Precision{model.Int8, model.Int4} {
+		t.Run(precision.String(), func(t *testing.T) { checkSameBits(t, model.RandomAs(full, 7, precision), kvformat.BF16) })
+	}
 	for _, kind := range kvTypes {
 		t.Run("every feature/"+kind.String(), func(t *testing.T) { checkSameBits(t, model.Random(full, 7), kind) })
 	}
@@ -174,10 +177,18 @@ func BenchmarkSmolLM2(b *testing.B) {
 	if err := os.WriteFile(filepath.Join(dir, "config.json"), []byte(config), 0o600); err != nil {
 		b.Fatal(err)
 	}
-	m, err := model.Load(dir, true)
-	if err != nil {
-		b.Fatal(err)
+	for _, precision := range []model.Precision{model.AsStored, model.Int8, model.Int4} {
+		b.Run(precision.String(), func(b *testing.B) {
+			m, err := model.LoadAs(dir, true, precision)
+			if err != nil {
+				b.Fatal(err)
+			}
+			benchmarkSteps(b, m)
+		})
 	}
+}
+
+func benchmarkSteps(b *testing.B, m *model.Model) {
 	const streams, blocksEach = 16, 88
 	r := rand.New(rand.NewPCG(1, 2))
 	pool := backend.Pool{Blocks: streams * blocksEach, BlockTokens: 16}

@@ -1,6 +1,8 @@
 package cpu
 
 import (
+	"slices"
+
 	"github.com/tmbench/tmbench/engine/internal/kernels"
 	"github.com/tmbench/tmbench/engine/internal/model"
 )
@@ -36,10 +38,13 @@ type interval struct{ first, end int }
 
 // multiply computes several products of one input, as one job.
 func (b *Backend) multiply(in kernels.Rows, products ...product) {
-	tiles, words := 0, 0
+	tiles, words, integer := 0, 0, false
 	for _, p := range products {
 		p.resize(in.Count)
-		tiles, words = tiles+p.tiles(), words+len(p.weights.Words)
+		tiles, words, integer = tiles+p.tiles(), words+len(p.weights.Words), integer || p.weights.Format.Integer()
+	}
+	if integer {
+		b.quantise(in)
 	}
 	b.share(in.Count, tiles, words, func(s *scratch, rows, tiles interval) {
 		for _, p := range products {
@@ -54,6 +59,9 @@ func (b *Backend) gate(in kernels.Rows, l *model.MLP) {
 	gate, up := product{&b.gated, &l.Gate}, product{&b.up, &l.Up}
 	gate.resize(in.Count)
 	up.resize(in.Count)
+	if l.Gate.Format.Integer() {
+		b.quantise(in)
+	}
 	b.share(in.Count, gate.tiles(), len(l.Gate.Words)+len(l.Up.Words), func(s *scratch, rows, tiles interval) {
 		b.dot(s, gate, in, rows, tiles)
 		b.dot(s, up, in, rows, tiles)
@@ -63,6 +71,13 @@ func (b *Backend) gate(in kernels.Rows, l *model.MLP) {
 			b.kernels.SwiGLU(b.gated.Row(r)[first:end], b.up.Row(r)[first:end])
 		}
 	})
+}
+
+// quantise sets b.groups from the input of a product with integer weights.
+func (b *Backend) quantise(in kernels.Rows) {
+	groups := kernels.Groups(in.Width)
+	b.groups = slices.Grow(b.groups[:0], in.Count*groups)[:in.Count*groups]
+	b.eachOf(in.Count, in.Width*vectorCost, func(i int) { b.kernels.Quantise(b.groups[i*groups:], in.Row(i)) })
 }
 
 // share cuts a product into tasks. It makes them few, because a long run of
@@ -96,7 +111,12 @@ func (b *Backend) dot(s *scratch, p product, in kernels.Rows, rows, tiles interv
 	}
 	out := p.out.Slice(rows.first, rows.end)
 	out.Width = out.Stride
-	b.kernels.Dot(out, in.Slice(rows.first, rows.end), w.Words, w.Format, w.Format.PairWords(), s.panels)
+	if w.Format.Integer() {
+		groups := kernels.Groups(in.Width)
+		b.kernels.DotInteger(out, b.groups[rows.first*groups:rows.end*groups], w.Words, w.Format, s.panels)
+	} else {
+		b.kernels.Dot(out, in.Slice(rows.first, rows.end), w.Words, w.Format, w.Format.PairWords(), s.panels)
+	}
 	if w.Bias != nil {
 		first, end = first*kernels.PanelWidth, min(w.Rows, end*kernels.PanelWidth)
 		for r := range out.Count {

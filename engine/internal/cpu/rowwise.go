@@ -2,15 +2,18 @@ package cpu
 
 import "math"
 
-// A scalar operation takes about as long as this many vector multiply-adds.
-const scalarCost = 32
+// What is done to an element takes about as long as this many multiply-adds of a
+// matrix product, in Go and in a kernel.
+const scalarCost, vectorCost = 32, 8
 
 // eachRow runs an operation that works on one token at a time, and handles
 // about width elements of it.
-func (b *Backend) eachRow(width int, run func(row int)) {
+func (b *Backend) eachRow(width int, run func(row int)) { b.eachOf(len(b.rows), width*scalarCost, run) }
+
+// eachOf is eachRow for any rows, each of which costs so many multiply-adds.
+func (b *Backend) eachOf(rows, cost int, run func(row int)) {
 	const together = 16
-	rows := len(b.rows)
-	b.workers.do(ceilDiv(rows, together), rows*width*scalarCost, func(_, task int) {
+	b.workers.do(ceilDiv(rows, together), rows*cost, func(_, task int) {
 		for row := task * together; row < min(rows, (task+1)*together); row++ {
 			run(row)
 		}

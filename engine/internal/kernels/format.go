@@ -1,6 +1,7 @@
 package kernels
 
 import (
+	"encoding/binary"
 	"math"
 
 	"github.com/tmbench/tmbench/engine/internal/bf16"
@@ -44,6 +45,23 @@ func (f Format) Pair(words []uint32, c int) (even, odd float32) {
 		return math.Float32frombits(words[c]), math.Float32frombits(words[PanelWidth+c])
 	}
 	return bf16.Low(words[c]), bf16.High(words[c])
+}
+
+// Bytes returns the size of one element of a float format.
+func (f Format) Bytes() int { return 2 * f.PairWords() / PanelWidth }
+
+// Decode fills x from little-endian elements of a float format, as a checkpoint has them.
+func (f Format) Decode(x []float32, raw []byte) {
+	for i := range x {
+		switch f {
+		case F16:
+			x[i] = widenF16(uint32(binary.LittleEndian.Uint16(raw[2*i:])))
+		case F32:
+			x[i] = math.Float32frombits(binary.LittleEndian.Uint32(raw[4*i:]))
+		default:
+			x[i] = bf16.Value(binary.LittleEndian.Uint16(raw[2*i:])).Float()
+		}
+	}
 }
 
 // widenF16 returns the finite float16 in the low half of word. Moved into place,

@@ -2,14 +2,17 @@ package model
 
 import (
 	"bufio"
-	"bytes"
+	"cmp"
 	"encoding/binary"
 	"fmt"
 	"hash/maphash"
 	"io"
 	"maps"
+	"runtime"
 	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
 
 	"github.com/tmbench/tmbench/engine/internal/kernels"
 	"github.com/tmbench/tmbench/engine/internal/safetensors"
@@ -19,7 +22,10 @@ var formats = map[string]kernels.Format{"BF16": kernels.BF16, "F16": kernels.F16
 
 // Load reads the model in a Hugging Face folder. With dummy it reads only the
 // configuration, and draws bf16 weights from a fixed seed.
-func Load(dir string, dummy bool) (*Model, error) {
+func Load(dir string, dummy bool) (*Model, error) { return LoadAs(dir, dummy, AsStored) }
+
+// LoadAs is Load in a precision.
+func LoadAs(dir string, dummy bool, precision Precision) (*Model, error) {
 	c, err := ReadConfig(dir)
 	if err != nil {
 		return nil, err
@@ -39,6 +45,7 @@ func Load(dir string, dummy bool) (*Model, error) {
 			return nil, err
 		}
 	}
+	precision.apply(m, parts)
 	a, err := reserve(parts)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", dir, err)
@@ -48,19 +55,37 @@ func Load(dir string, dummy bool) (*Model, error) {
 		draw(parts, 1)
 		return m, nil
 	}
-	buffer := bufio.NewReaderSize(nil, 256<<10)
-	for _, p := range parts {
-		t := tensors[p.name]
-		data, err := p.data(t)
-		if err == nil {
-			buffer.Reset(data)
-			err = p.read(buffer, formats[t.Type])
-		}
-		if err != nil {
-			return nil, fmt.Errorf("%s: tensor %q: %w", t.File, p.name, err)
-		}
+	if err := readAll(parts, tensors); err != nil {
+		return nil, err
 	}
 	return m, nil
+}
+
+// readAll uses every core, since quantising takes longer than reading. Of several
+// errors it returns the first part's.
+func readAll(parts []part, tensors map[string]safetensors.Tensor) error {
+	errs := make([]error, len(parts))
+	var next atomic.Int64
+	var readers sync.WaitGroup
+	for range runtime.GOMAXPROCS(0) {
+		readers.Go(func() {
+			buffer := bufio.NewReaderSize(nil, 256<<10)
+			for i := next.Add(1) - 1; i < int64(len(parts)); i = next.Add(1) - 1 {
+				p, t := parts[i], tensors[parts[i].name]
+				data, err := p.data(t)
+				if err == nil {
+					buffer.Reset(data)
+					err = p.read(buffer, formats[t.Type])
+				}
+				if err != nil {
+					errs[i] = fmt.Errorf("%s: tensor %q: %w", t.File, p.name, err)
+					next.Store(int64(len(parts)))
+				}
+			}
+		})
+	}
+	readers.Wait()
+	return cmp.Or(errs...)
 }
 
 // match sets the format of each matrix. Every part must have its tensor and every
@@ -104,28 +129,22 @@ func sameData(a, b safetensors.Tensor) bool {
 	return errA == nil && errB == nil && first.Sum64() == second.Sum64()
 }
 
-func (p part) read(r io.Reader, format kernels.Format) error {
-	m := p.matrix
-	if m == nil {
-		// A vector is read as a matrix of one row, with a zero to make an odd length even.
-		m = &Matrix{Rows: 1, Columns: p.shape[0] + p.shape[0]%2, Format: format}
-		r = io.MultiReader(r, bytes.NewReader(make([]byte, p.shape[0]%2*4)))
-		m.Words = make([]uint32, m.PanelWords())
+func (p part) read(r io.Reader, stored kernels.Format) error {
+	rows, columns := 1, p.shape[0]
+	set := func(_ int, raw []byte) { stored.Decode(*p.vector, raw) }
+	if m := p.matrix; m != nil {
+		rows, columns, set = m.Rows, m.Columns, m.rowSetter(stored)
 	}
-	raw := make([]byte, 4*m.PanelWords()/kernels.PanelWidth)
-	for row := range m.Rows {
-		if _, err := io.ReadFull(r, raw); err != nil {
+	size := columns * stored.Bytes()
+	raw := make([]byte, size+size%4) // finite reads whole words
+	for row := range rows {
+		if _, err := io.ReadFull(r, raw[:size]); err != nil {
 			return err
 		}
-		if !finite(raw, format) {
+		if !finite(raw, stored) {
 			return fmt.Errorf("row %d holds a NaN or an infinity", row)
 		}
-		m.setRow(row, raw)
-	}
-	if p.vector != nil {
-		even := make([]float32, m.Columns)
-		m.AddRow(even, 0)
-		copy(*p.vector, even)
+		set(row, raw)
 	}
 	return nil
 }

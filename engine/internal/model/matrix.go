@@ -23,7 +23,12 @@ type Matrix struct {
 func (m *Matrix) Panels() int { return (m.Rows + kernels.PanelWidth - 1) / kernels.PanelWidth }
 
 // PanelWords returns the distance from one panel to the next.
-func (m *Matrix) PanelWords() int { return m.Columns / 2 * m.Format.PairWords() }
+func (m *Matrix) PanelWords() int {
+	if m.Format.Integer() {
+		return kernels.Groups(m.Columns) * m.Format.GroupWords()
+	}
+	return m.Columns / 2 * m.Format.PairWords()
+}
 
 // place returns the panel that holds a row, and the row's column in that panel.
 func (m *Matrix) place(row int) ([]uint32, int) {
@@ -34,6 +39,10 @@ func (m *Matrix) place(row int) ([]uint32, int) {
 func (m *Matrix) AddRow(x []float32, row int) {
 	defer runtime.KeepAlive(m.arena)
 	panel, c := m.place(row)
+	if m.Format.Integer() {
+		m.Format.AddColumn(x[:m.Columns], panel, c)
+		return
+	}
 	stride := m.Format.PairWords()
 	if m.Format == kernels.BF16 { // the common case, without a call for each pair
 		for p := range m.Columns / 2 {
@@ -50,7 +59,7 @@ func (m *Matrix) AddRow(x []float32, row int) {
 	}
 }
 
-// NarrowRow writes the weights of one output to x, rounded to bf16.
+// NarrowRow writes the weights of one output to x, rounded to bf16. The format is a float.
 func (m *Matrix) NarrowRow(x []bf16.Value, row int) {
 	defer runtime.KeepAlive(m.arena)
 	panel, c := m.place(row)
@@ -66,8 +75,21 @@ func (m *Matrix) NarrowRow(x []bf16.Value, row int) {
 	}
 }
 
-// setRow fills a row of zeros from its little-endian elements.
-func (m *Matrix) setRow(row int, raw []byte) {
+// rowSetter returns what fills a row of zeros from its little-endian elements, which are
+// of the matrix's own format unless that is an integer one.
+func (m *Matrix) rowSetter(stored kernels.Format) func(row int, raw []byte) {
+	if !m.Format.Integer() {
+		return m.copyRow
+	}
+	weights := make([]float32, m.Columns)
+	return func(row int, raw []byte) {
+		stored.Decode(weights, raw)
+		panel, c := m.place(row)
+		m.Format.SetColumn(panel, c, weights)
+	}
+}
+
+func (m *Matrix) copyRow(row int, raw []byte) {
 	const width = kernels.PanelWidth
 	panel, c := m.place(row)
 	switch m.Format {

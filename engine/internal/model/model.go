@@ -2,8 +2,8 @@
 // latent attention: its shape and its weights, read from a Hugging Face folder or
 // drawn from a seed.
 //
-// Matrices keep the checkpoint's number type, and are laid out for the CPU
-// kernels as they are read, so that they are in memory only once.
+// Matrices keep the checkpoint's number type or are quantised, and are laid out for
+// the CPU kernels as they are read, so that they are in memory only once.
 package model
 
 import "github.com/tmbench/tmbench/engine/internal/backend"

@@ -7,25 +7,33 @@ import (
 	"slices"
 
 	"github.com/tmbench/tmbench/engine/internal/bf16"
+	"github.com/tmbench/tmbench/engine/internal/kernels"
 	"github.com/tmbench/tmbench/engine/internal/tokenizer"
 )
 
 // Builtin returns the model that needs no download. It is small enough for two
 // cores to run a benchmark in seconds, and large enough that computing a prompt
 // costs far more than sending it.
-func Builtin() *Model {
-	return Random(Config{
+func Builtin() *Model { return BuiltinAs(AsStored) }
+
+// BuiltinAs is Builtin in a precision.
+func BuiltinAs(precision Precision) *Model {
+	return RandomAs(Config{
 		Layers: 4, Hidden: 128, Intermediate: 384,
 		Heads: 4, KVHeads: 1, HeadDim: 32,
 		Vocab: tokenizer.Vocabulary, Context: 1 << 20, EOS: []int{int(tokenizer.EOS)},
 		RopeTheta: 10000, NormEpsilon: 1e-5,
-	}, 1)
+	}, 1, precision)
 }
 
 // Random returns a small model with bf16 weights drawn from seed, the same on
 // any machine.
-func Random(c Config, seed uint64) *Model {
+func Random(c Config, seed uint64) *Model { return RandomAs(c, seed, AsStored) }
+
+// RandomAs is Random in a precision.
+func RandomAs(c Config, seed uint64, precision Precision) *Model {
 	m, parts := outline(c)
+	precision.apply(m, parts)
 	m.allot(parts, &arena{make([]uint32, int(arenaWords(parts)))})
 	draw(parts, seed)
 	return m
@@ -52,13 +60,13 @@ func draw(parts []part, seed uint64) {
 			continue
 		}
 		// A gain of 1 gives outputs the variance of the inputs.
-		m := p.matrix
+		m, setRow := p.matrix, p.matrix.rowSetter(kernels.BF16)
 		bound, raw := float32(p.typical*math.Sqrt(3/float64(m.Columns))), make([]byte, 2*m.Columns)
 		for row := range m.Rows {
 			for k := range m.Columns {
 				binary.LittleEndian.PutUint16(raw[2*k:], uint16(bf16.From(bound*uniform())))
 			}
-			m.setRow(row, raw)
+			setRow(row, raw)
 		}
 	}
 }
