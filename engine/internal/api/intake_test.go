@@ -127,6 +127,7 @@ func TestAPromptThatCannotFitIsTokenizedWholeOnlyToCountIt(t *testing.T) {
 		{MessagesPath, chat, "the prompt has over 400", 410},
 		{ResponsesPath, `"input":` + words(9000), "the prompt has over 400", 410},
 		{"/tokenize", chat, `"count":9003`, 9003},
+		{"/tokenize", `"prompt":"` + strings.Repeat("a1", mostCounted) + `"`, "request_too_large", mostCounted + 1},
 		{MessagesPath + "/count_tokens", chat, `"input_tokens":9003`, 9003},
 	} {
 		*counter.longest = 0

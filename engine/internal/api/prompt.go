@@ -51,18 +51,32 @@ func readIDs(list []byte) []backend.Token {
 	return ids
 }
 
+// mostCounted bounds the memory of counting tokens. The largest body of English has about 2 million.
+const mostCounted = 3 << 20
+
 // mostTokenized is where tokenizing a prompt stops. It is well past what fits, so that
 // a client who misses by a little is told by how much.
-func (s *server) mostTokenized() int {
+func (s *server) mostTokenized(r *request) int {
 	capacity, _ := s.capacity()
+	if r.countOnly {
+		return max(mostCounted, capacity)
+	}
 	return 4 * capacity
 }
 
-func (s *server) encoder(r *request) tokenizer.Codec {
-	if r.countOnly {
-		return s.Tokenizer
+func (s *server) encoder(r *request) tokenizer.Codec { return s.Tokenizer.UpTo(s.mostTokenized(r)) }
+
+// whole refuses a prompt whose tokenizing may have stopped early, so that its length is not known.
+func (s *server) whole(r *request, prompt []backend.Token) ([]backend.Token, *apiError) {
+	most := s.mostTokenized(r)
+	switch {
+	case len(prompt) <= most:
+		return prompt, nil
+	case r.countOnly:
+		return nil, failure(http.StatusRequestEntityTooLarge, "request_too_large", "the prompt has over %d tokens, which is the most that are counted; send it in parts", most)
 	}
-	return s.Tokenizer.UpTo(s.mostTokenized())
+	capacity, bound := s.capacity()
+	return nil, failure(http.StatusBadRequest, "context_length_exceeded", "%s %d tokens, but the prompt has over %d", bound, capacity, most)
 }
 
 // writeTokens answers /tokenize. Package json would hold all of the answer, which can be
@@ -90,9 +104,9 @@ func (s *server) textPrompt(r *request) ([]backend.Token, *apiError) {
 	case p.ids != nil:
 		return p.ids, s.checkIDs(p.ids)
 	case isFalse(r.AddSpecialTokens):
-		return s.encoder(r).Append(nil, *p.text), nil
+		return s.whole(r, s.encoder(r).Append(nil, *p.text))
 	default:
-		return s.encoder(r).Completion(*p.text), nil
+		return s.whole(r, s.encoder(r).Completion(*p.text))
 	}
 }
 
@@ -121,7 +135,7 @@ func (s *server) chatPrompt(r *request) ([]backend.Token, *apiError) {
 	if err != nil {
 		return nil, invalid("%v", err)
 	}
-	return prompt, nil
+	return s.whole(r, prompt)
 }
 
 // forcedTool returns the tool that a forced call is of, or "" if the model is to choose. Random

@@ -61,7 +61,7 @@ type request struct {
 
 	defaultMaxTokens int                     // of a route that has its own
 	choice           conversation.ToolChoice // set by check
-	countOnly        bool                    // the prompt will not run, so it may have any length
+	countOnly        bool                    // the prompt will not run, so it need not fit
 }
 
 // stops is a string or a list of them, less the empty ones.
@@ -170,10 +170,7 @@ func (s *server) job(r *request, prompt []backend.Token) (scheduler.Request, *ap
 		fallback = randomMaxTokens
 	}
 	fallback = cmp.Or(r.defaultMaxTokens, fallback)
-	capacity, bound := s.capacity()
-	if most := s.mostTokenized(); len(prompt) > most { // its length is not known
-		return scheduler.Request{}, failure(http.StatusBadRequest, "context_length_exceeded", "%s %d tokens, but the prompt has over %d", bound, capacity, most)
-	}
+	capacity, _ := s.capacity()
 	limit := max(1, r.MinTokens, min(fallback, capacity-len(prompt)))
 	if asked := cmp.Or(r.MaxCompletionTokens, r.MaxTokens); asked != nil {
 		limit = *asked
