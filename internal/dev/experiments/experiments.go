@@ -57,6 +57,8 @@ var experiments = []experiment{
 		judged:   []column{tpotMean},
 		brief:    "--requests 1 --output-tokens 8",
 	}.run},
+	{"moe", expertsByBatch.run},
+	{"mla", latentsInEqualBytes.run},
 	{"routers", comparison{
 		engine: h100 + " --replicas 4 --cache-tokens 40000",
 		load:   "--output-tokens 32 --concurrency 16 --requests 400",

@@ -28,9 +28,11 @@ func (l *lab) open(ctx context.Context) (err error) {
 		build.Env, build.Stderr = append(os.Environ(), "CGO_ENABLED=0"), os.Stderr
 		err = build.Run()
 	}
-	if err == nil {
-		// The datasets are then named in a command as they are in the clone.
-		err = os.CopyFS(filepath.Join(l.scratch, prompts), os.DirFS(prompts))
+	// The datasets and models are then named in a command as they are in the clone.
+	for _, folder := range []string{prompts, models} {
+		if err == nil {
+			err = os.CopyFS(filepath.Join(l.scratch, folder), os.DirFS(folder))
+		}
 	}
 	if err != nil {
 		l.close()
