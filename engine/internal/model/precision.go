@@ -15,6 +15,9 @@ const (
 	Int4
 )
 
+// Precisions has the values of --weight-dtype. The empty one is the default.
+var Precisions = map[string]Precision{"": AsStored, "int8": Int8, "int4": Int4}
+
 func (p Precision) String() string { return [...]string{"as stored", "int8", "int4"}[p] }
 
 // apply sets the format of each matrix that the precision changes.

@@ -37,19 +37,20 @@ func (m *match) memory(ctx context.Context) error {
 	if _, err := m.drive(ctx, server.url, m.noHits()); err != nil {
 		return err
 	}
-	const needed = weightBytes + smallPool*kvTokenBytes
+	needed := m.weights.bytes + smallPool*kvTokenBytes
 	peak := child.PeakRSS(server.cmd.Process.Pid)
 	if peak == 0 {
 		return fmt.Errorf("the engine ended:\n%s", server.log())
 	}
-	over := float64(peak)/needed - 1
-	m.row("Memory over weights and KV pool", percent(over), "", "", "at most 15%", over <= 0.15)
-	m.page.note("Memory is the peak RSS, %s, over %s of weights and a pool of %s, which `%s` overflows.",
-		megabytes(peak), megabytes(weightBytes), megabytes(smallPool*kvTokenBytes), m.noHits())
+	over := float64(peak)/float64(needed) - 1
+	m.row("Memory over weights and KV pool", percent(over)+" ("+megabytes(peak)+")", "", "", "at most 15%", over <= 0.15)
 	return nil
 }
 
 func (m *match) cacheShare(ctx context.Context) error {
+	if m.weights.dtype != "" {
+		return nil // the cache is the same code under every type
+	}
 	log.Print("CPU profile")
 	file, err := os.Create(filepath.Join(m.scratch, "cpu.pprof"))
 	if err != nil {
@@ -81,7 +82,7 @@ func (m *match) cacheShare(ctx context.Context) error {
 	}
 	share := float64(within) / float64(total)
 	m.row("Prefix cache in a CPU profile, no hits", fmt.Sprintf("%.2f%%", 100*share), "", "", "under 1%", share < 0.01)
-	m.page.note("The profile is of that load too, at a hit rate of %s. Of %v of samples, %v are in or under `kvcache` and `eviction`.",
+	m.page.note("The profile is of the load that measures memory, at a hit rate of %s. Of %v of samples, %v are in or under `kvcache` and `eviction`.",
 		percent(hitRate), total, within)
 	return nil
 }
