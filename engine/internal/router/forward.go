@@ -85,7 +85,7 @@ func (r *Router) forward(w http.ResponseWriter, req *http.Request, body *heldBod
 		return err
 	}
 	if r.begin(w, response, p, head) != nil {
-		return nil //nolint:nilerr // the client's failure is not the replica's
+		return nil // the client's failure is not the replica's
 	}
 	if !streamed {
 		return blame(r.passRest(w, answer))
