@@ -47,6 +47,8 @@ CUDA_E2E = $(shell grep -rlx --include '*_test.go' '//go:build e2e.*' engine/int
 e2e:
 	internal/dev/tools/debian.sh chromium chromium fonts-liberation
 	internal/dev/tools/debian.sh slurmctld slurmctld slurmd slurm-client munge
+	internal/dev/tools/debian.sh qemu-aarch64 qemu-user
+	internal/dev/tools/debian.sh aarch64-linux-gnu-objdump binutils-aarch64-linux-gnu
 	internal/dev/tools/debian.sh --unpack "$(TOOLS)/nginx" nginx nginx
 	internal/dev/tools/install.sh llama model reference ci cuda vllm
 	TMBENCH_TOOLS="$(TOOLS)" go test -tags e2e -count 1 -v -run '$(CUDA_E2E)' ./engine/internal/cuda/...
@@ -55,6 +57,7 @@ e2e:
 e2e-full:
 	GOOS=darwin GOARCH=arm64 go vet ./...
 	internal/dev/tools/debian.sh ip iproute2
+	internal/dev/tools/wine.sh "$(TOOLS)/wine"
 	internal/dev/tools/install.sh kubernetes dynamo litellm exporters agents ollama sglang-router
 	go test -tags e2e -count 1 -v -run TestFitOnRealGPUs ./engine/calibration
 	go test -count 1 -v -timeout 1h $(FIT) -full

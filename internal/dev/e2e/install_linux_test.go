@@ -16,6 +16,12 @@ func (w workspace) mainJob(program string) {
 	w.Helper()
 	out := filepath.Join(w.TempDir(), "run")
 	w.must(`"$PROGRAM" run --workload all --out "$OUT" ${SHORT:+--requests 40}`, "PROGRAM="+program, "OUT="+out, "SHORT="+map[bool]string{false: "yes"}[*full])
+	w.checkMainJob(out)
+}
+
+// checkMainJob checks the folder that the README's first command saves.
+func (w workspace) checkMainJob(out string) {
+	w.Helper()
 	for _, workload := range []string{"chat", "agent", "longdoc"} {
 		if s := summary(w.T, filepath.Join(out, workload)); s.Requests.OK == 0 || s.Requests.OK != s.Requests.Total || *s.Cache.HitRate < 0.5 {
 			w.Errorf("%s: %+v, with a hit rate of %v", workload, s.Requests, *s.Cache.HitRate)

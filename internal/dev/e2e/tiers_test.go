@@ -27,7 +27,11 @@ type diskEngine struct {
 // startOnDisk runs the engine after a line of shell, such as a ulimit.
 func startOnDisk(t *testing.T, shell, dir string) diskEngine {
 	t.Helper()
-	cmd := exec.Command("sh", "-c", shell+`; exec "$@"`, "sh", binary, "serve", "--backend", "cpu", "--port", "0", "--disk-cache", dir, "--restore", "swap")
+	return startDiskEngine(t, exec.Command("sh", "-c", shell+`; exec "$@"`, "sh", binary, "serve", "--backend", "cpu", "--port", "0", "--disk-cache", dir, "--restore", "swap"))
+}
+
+func startDiskEngine(t *testing.T, cmd *exec.Cmd) diskEngine {
+	t.Helper()
 	stdout, err := cmd.StdoutPipe()
 	if err == nil {
 		err = cmd.Start()
