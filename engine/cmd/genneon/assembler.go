@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"math"
 	"strings"
 )
 
@@ -42,6 +43,15 @@ func (a *assembler) function(name, parameters string) {
 	}
 	fmt.Fprintf(&a.declarations, "\n//go:noescape\nfunc %s(%s)\n", name, parameters)
 	fmt.Fprintf(&a.code, "\n// func %s(%s)\nTEXT ·%[1]s(SB), NOSPLIT, $0-%[3]d\n", name, parameters, size)
+}
+
+// constants writes a table, between functions.
+func (a *assembler) constants(name string, values ...float32) {
+	fmt.Fprintln(&a.code)
+	for i, v := range values {
+		fmt.Fprintf(&a.code, "DATA %s<>+%d(SB)/4, $0x%08x // %g\n", name, 4*i, math.Float32bits(v), v)
+	}
+	fmt.Fprintf(&a.code, "GLOBL %s<>(SB), RODATA|NOPTR, $%d\n", name, 4*len(values))
 }
 
 func (a *assembler) emit(format string, args ...any) {

@@ -1,9 +1,6 @@
 package main
 
-import (
-	"fmt"
-	"math"
-)
+import "math"
 
 // The registers that hold the constants of the exponential, in the order of their table.
 const (
@@ -28,12 +25,7 @@ const (
 
 // expConstants writes the table. The method is that of the portable exp in package kernels.
 func (a *assembler) expConstants() {
-	values := []float32{-50, 50, math.Log2E, 3 << 22, math.Ln2, 1. / 720, 1. / 120, 1. / 24, 1. / 6, 1. / 2, 1}
-	fmt.Fprintln(&a.code)
-	for i, v := range values {
-		fmt.Fprintf(&a.code, "DATA expConstants<>+%d(SB)/4, $0x%08x // %g\n", 4*i, math.Float32bits(v), v)
-	}
-	fmt.Fprintf(&a.code, "GLOBL expConstants<>(SB), RODATA|NOPTR, $%d\n", 4*len(values))
+	a.constants("expConstants", -50, 50, math.Log2E, 3<<22, math.Ln2, 1./720, 1./120, 1./24, 1./6, 1./2, 1)
 }
 
 func (a *assembler) loadExpConstants() {

@@ -59,7 +59,6 @@ func (a *assembler) tileArguments(list string) {
 	a.argument("out", out)
 	a.byteArgument("outStride", outStride)
 	a.argument("a", input)
-	a.byteArgument("aStride", inputStride)
 	a.argument("b", weights)
 	a.argument(list, entry)
 	a.argument("n", entries)
@@ -145,6 +144,7 @@ func (a *assembler) dot(f format, rows int) {
 	a.function(fmt.Sprintf("dot%sNEONx%d", f.name, rows),
 		"out *float32, outStride int, a *float32, aStride int, b *uint32, bStride int, panels *[2]int, n int, pairs int")
 	a.tileArguments("panels")
+	a.byteArgument("aStride", inputStride)
 	a.byteArgument("bStride", weightStride)
 	if f == bf16 {
 		a.setHighHalves()
@@ -192,6 +192,7 @@ func (a *assembler) mix(rows int) {
 	a.function(fmt.Sprintf("mixNEONx%d", rows),
 		"out *float32, outStride int, a *float32, aStride int, b *uint32, pairs int, runs *[2]int, n int")
 	a.tileArguments("runs")
+	a.byteArgument("aStride", inputStride)
 	a.byteArgument("pairs", weightStride)
 	a.setHighHalves()
 	a.pointAtRows(rows)

@@ -93,3 +93,36 @@ func widenFP4NEON(to *uint32, from *byte, n int, tables *[256][2][16]byte)
 
 //go:noescape
 func transposeNEON(to *uint32, from *uint32, pairs int)
+
+//go:noescape
+func quantiseNEON(to *byte, x *float32, groups int)
+
+//go:noescape
+func dotInt8DotProdx1(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
+
+//go:noescape
+func dotInt8NEONx1(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
+
+//go:noescape
+func dotInt8DotProdx2(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
+
+//go:noescape
+func dotInt8NEONx2(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
+
+//go:noescape
+func dotInt8DotProdx3(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
+
+//go:noescape
+func dotInt4DotProdx1(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
+
+//go:noescape
+func dotInt4NEONx1(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
+
+//go:noescape
+func dotInt4DotProdx2(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
+
+//go:noescape
+func dotInt4NEONx2(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
+
+//go:noescape
+func dotInt4DotProdx3(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)

@@ -10,11 +10,11 @@ TEXT ·dotBF16NEONx1(SB), NOSPLIT, $0-72
 	MOVD outStride+8(FP), R1
 	LSL $2, R1
 	MOVD a+16(FP), R2
-	MOVD aStride+24(FP), R3
-	LSL $2, R3
 	MOVD b+32(FP), R4
 	MOVD panels+48(FP), R6
 	MOVD n+56(FP), R7
+	MOVD aStride+24(FP), R3
+	LSL $2, R3
 	MOVD bStride+40(FP), R5
 	LSL $2, R5
 	MOVW $0xffff0000, R9
@@ -110,11 +110,11 @@ TEXT ·dotF16NEONx1(SB), NOSPLIT, $0-72
 	MOVD outStride+8(FP), R1
 	LSL $2, R1
 	MOVD a+16(FP), R2
-	MOVD aStride+24(FP), R3
-	LSL $2, R3
 	MOVD b+32(FP), R4
 	MOVD panels+48(FP), R6
 	MOVD n+56(FP), R7
+	MOVD aStride+24(FP), R3
+	LSL $2, R3
 	MOVD bStride+40(FP), R5
 	LSL $2, R5
 
@@ -204,11 +204,11 @@ TEXT ·dotF32NEONx1(SB), NOSPLIT, $0-72
 	MOVD outStride+8(FP), R1
 	LSL $2, R1
 	MOVD a+16(FP), R2
-	MOVD aStride+24(FP), R3
-	LSL $2, R3
 	MOVD b+32(FP), R4
 	MOVD panels+48(FP), R6
 	MOVD n+56(FP), R7
+	MOVD aStride+24(FP), R3
+	LSL $2, R3
 	MOVD bStride+40(FP), R5
 	LSL $2, R5
 
@@ -288,11 +288,11 @@ TEXT ·mixNEONx1(SB), NOSPLIT, $0-64
 	MOVD outStride+8(FP), R1
 	LSL $2, R1
 	MOVD a+16(FP), R2
-	MOVD aStride+24(FP), R3
-	LSL $2, R3
 	MOVD b+32(FP), R4
 	MOVD runs+48(FP), R6
 	MOVD n+56(FP), R7
+	MOVD aStride+24(FP), R3
+	LSL $2, R3
 	MOVD pairs+40(FP), R5
 	LSL $2, R5
 	MOVW $0xffff0000, R9
@@ -338,11 +338,11 @@ TEXT ·dotBF16NEONx2(SB), NOSPLIT, $0-72
 	MOVD outStride+8(FP), R1
 	LSL $2, R1
 	MOVD a+16(FP), R2
-	MOVD aStride+24(FP), R3
-	LSL $2, R3
 	MOVD b+32(FP), R4
 	MOVD panels+48(FP), R6
 	MOVD n+56(FP), R7
+	MOVD aStride+24(FP), R3
+	LSL $2, R3
 	MOVD bStride+40(FP), R5
 	LSL $2, R5
 	MOVW $0xffff0000, R9
@@ -471,11 +471,11 @@ TEXT ·dotF16NEONx2(SB), NOSPLIT, $0-72
 	MOVD outStride+8(FP), R1
 	LSL $2, R1
 	MOVD a+16(FP), R2
-	MOVD aStride+24(FP), R3
-	LSL $2, R3
 	MOVD b+32(FP), R4
 	MOVD panels+48(FP), R6
 	MOVD n+56(FP), R7
+	MOVD aStride+24(FP), R3
+	LSL $2, R3
 	MOVD bStride+40(FP), R5
 	LSL $2, R5
 
@@ -598,11 +598,11 @@ TEXT ·dotF32NEONx2(SB), NOSPLIT, $0-72
 	MOVD outStride+8(FP), R1
 	LSL $2, R1
 	MOVD a+16(FP), R2
-	MOVD aStride+24(FP), R3
-	LSL $2, R3
 	MOVD b+32(FP), R4
 	MOVD panels+48(FP), R6
 	MOVD n+56(FP), R7
+	MOVD aStride+24(FP), R3
+	LSL $2, R3
 	MOVD bStride+40(FP), R5
 	LSL $2, R5
 
@@ -715,11 +715,11 @@ TEXT ·mixNEONx2(SB), NOSPLIT, $0-64
 	MOVD outStride+8(FP), R1
 	LSL $2, R1
 	MOVD a+16(FP), R2
-	MOVD aStride+24(FP), R3
-	LSL $2, R3
 	MOVD b+32(FP), R4
 	MOVD runs+48(FP), R6
 	MOVD n+56(FP), R7
+	MOVD aStride+24(FP), R3
+	LSL $2, R3
 	MOVD pairs+40(FP), R5
 	LSL $2, R5
 	MOVW $0xffff0000, R9
@@ -779,11 +779,11 @@ TEXT ·dotBF16NEONx3(SB), NOSPLIT, $0-72
 	MOVD outStride+8(FP), R1
 	LSL $2, R1
 	MOVD a+16(FP), R2
-	MOVD aStride+24(FP), R3
-	LSL $2, R3
 	MOVD b+32(FP), R4
 	MOVD panels+48(FP), R6
 	MOVD n+56(FP), R7
+	MOVD aStride+24(FP), R3
+	LSL $2, R3
 	MOVD bStride+40(FP), R5
 	LSL $2, R5
 	MOVW $0xffff0000, R9
@@ -945,11 +945,11 @@ TEXT ·dotF16NEONx3(SB), NOSPLIT, $0-72
 	MOVD outStride+8(FP), R1
 	LSL $2, R1
 	MOVD a+16(FP), R2
-	MOVD aStride+24(FP), R3
-	LSL $2, R3
 	MOVD b+32(FP), R4
 	MOVD panels+48(FP), R6
 	MOVD n+56(FP), R7
+	MOVD aStride+24(FP), R3
+	LSL $2, R3
 	MOVD bStride+40(FP), R5
 	LSL $2, R5
 
@@ -1105,11 +1105,11 @@ TEXT ·dotF32NEONx3(SB), NOSPLIT, $0-72
 	MOVD outStride+8(FP), R1
 	LSL $2, R1
 	MOVD a+16(FP), R2
-	MOVD aStride+24(FP), R3
-	LSL $2, R3
 	MOVD b+32(FP), R4
 	MOVD panels+48(FP), R6
 	MOVD n+56(FP), R7
+	MOVD aStride+24(FP), R3
+	LSL $2, R3
 	MOVD bStride+40(FP), R5
 	LSL $2, R5
 
@@ -1255,11 +1255,11 @@ TEXT ·mixNEONx3(SB), NOSPLIT, $0-64
 	MOVD outStride+8(FP), R1
 	LSL $2, R1
 	MOVD a+16(FP), R2
-	MOVD aStride+24(FP), R3
-	LSL $2, R3
 	MOVD b+32(FP), R4
 	MOVD runs+48(FP), R6
 	MOVD n+56(FP), R7
+	MOVD aStride+24(FP), R3
+	LSL $2, R3
 	MOVD pairs+40(FP), R5
 	LSL $2, R5
 	MOVW $0xffff0000, R9
@@ -1333,11 +1333,11 @@ TEXT ·dotBF16NEONx4(SB), NOSPLIT, $0-72
 	MOVD outStride+8(FP), R1
 	LSL $2, R1
 	MOVD a+16(FP), R2
-	MOVD aStride+24(FP), R3
-	LSL $2, R3
 	MOVD b+32(FP), R4
 	MOVD panels+48(FP), R6
 	MOVD n+56(FP), R7
+	MOVD aStride+24(FP), R3
+	LSL $2, R3
 	MOVD bStride+40(FP), R5
 	LSL $2, R5
 	MOVW $0xffff0000, R9
@@ -1450,11 +1450,11 @@ TEXT ·dotF16NEONx4(SB), NOSPLIT, $0-72
 	MOVD outStride+8(FP), R1
 	LSL $2, R1
 	MOVD a+16(FP), R2
-	MOVD aStride+24(FP), R3
-	LSL $2, R3
 	MOVD b+32(FP), R4
 	MOVD panels+48(FP), R6
 	MOVD n+56(FP), R7
+	MOVD aStride+24(FP), R3
+	LSL $2, R3
 	MOVD bStride+40(FP), R5
 	LSL $2, R5
 
@@ -1563,11 +1563,11 @@ TEXT ·dotF32NEONx4(SB), NOSPLIT, $0-72
 	MOVD outStride+8(FP), R1
 	LSL $2, R1
 	MOVD a+16(FP), R2
-	MOVD aStride+24(FP), R3
-	LSL $2, R3
 	MOVD b+32(FP), R4
 	MOVD panels+48(FP), R6
 	MOVD n+56(FP), R7
+	MOVD aStride+24(FP), R3
+	LSL $2, R3
 	MOVD bStride+40(FP), R5
 	LSL $2, R5
 
@@ -1671,11 +1671,11 @@ TEXT ·mixNEONx4(SB), NOSPLIT, $0-64
 	MOVD outStride+8(FP), R1
 	LSL $2, R1
 	MOVD a+16(FP), R2
-	MOVD aStride+24(FP), R3
-	LSL $2, R3
 	MOVD b+32(FP), R4
 	MOVD runs+48(FP), R6
 	MOVD n+56(FP), R7
+	MOVD aStride+24(FP), R3
+	LSL $2, R3
 	MOVD pairs+40(FP), R5
 	LSL $2, R5
 	MOVW $0xffff0000, R9
@@ -1763,11 +1763,11 @@ TEXT ·dotBF16NEONx5(SB), NOSPLIT, $0-72
 	MOVD outStride+8(FP), R1
 	LSL $2, R1
 	MOVD a+16(FP), R2
-	MOVD aStride+24(FP), R3
-	LSL $2, R3
 	MOVD b+32(FP), R4
 	MOVD panels+48(FP), R6
 	MOVD n+56(FP), R7
+	MOVD aStride+24(FP), R3
+	LSL $2, R3
 	MOVD bStride+40(FP), R5
 	LSL $2, R5
 	MOVW $0xffff0000, R9
@@ -1898,11 +1898,11 @@ TEXT ·dotF16NEONx5(SB), NOSPLIT, $0-72
 	MOVD outStride+8(FP), R1
 	LSL $2, R1
 	MOVD a+16(FP), R2
-	MOVD aStride+24(FP), R3
-	LSL $2, R3
 	MOVD b+32(FP), R4
 	MOVD panels+48(FP), R6
 	MOVD n+56(FP), R7
+	MOVD aStride+24(FP), R3
+	LSL $2, R3
 	MOVD bStride+40(FP), R5
 	LSL $2, R5
 
@@ -2029,11 +2029,11 @@ TEXT ·dotF32NEONx5(SB), NOSPLIT, $0-72
 	MOVD outStride+8(FP), R1
 	LSL $2, R1
 	MOVD a+16(FP), R2
-	MOVD aStride+24(FP), R3
-	LSL $2, R3
 	MOVD b+32(FP), R4
 	MOVD panels+48(FP), R6
 	MOVD n+56(FP), R7
+	MOVD aStride+24(FP), R3
+	LSL $2, R3
 	MOVD bStride+40(FP), R5
 	LSL $2, R5
 
@@ -2155,11 +2155,11 @@ TEXT ·mixNEONx5(SB), NOSPLIT, $0-64
 	MOVD outStride+8(FP), R1
 	LSL $2, R1
 	MOVD a+16(FP), R2
-	MOVD aStride+24(FP), R3
-	LSL $2, R3
 	MOVD b+32(FP), R4
 	MOVD runs+48(FP), R6
 	MOVD n+56(FP), R7
+	MOVD aStride+24(FP), R3
+	LSL $2, R3
 	MOVD pairs+40(FP), R5
 	LSL $2, R5
 	MOVW $0xffff0000, R9
@@ -2261,11 +2261,11 @@ TEXT ·dotBF16NEONx6(SB), NOSPLIT, $0-72
 	MOVD outStride+8(FP), R1
 	LSL $2, R1
 	MOVD a+16(FP), R2
-	MOVD aStride+24(FP), R3
-	LSL $2, R3
 	MOVD b+32(FP), R4
 	MOVD panels+48(FP), R6
 	MOVD n+56(FP), R7
+	MOVD aStride+24(FP), R3
+	LSL $2, R3
 	MOVD bStride+40(FP), R5
 	LSL $2, R5
 	MOVW $0xffff0000, R9
@@ -2414,11 +2414,11 @@ TEXT ·dotF16NEONx6(SB), NOSPLIT, $0-72
 	MOVD outStride+8(FP), R1
 	LSL $2, R1
 	MOVD a+16(FP), R2
-	MOVD aStride+24(FP), R3
-	LSL $2, R3
 	MOVD b+32(FP), R4
 	MOVD panels+48(FP), R6
 	MOVD n+56(FP), R7
+	MOVD aStride+24(FP), R3
+	LSL $2, R3
 	MOVD bStride+40(FP), R5
 	LSL $2, R5
 
@@ -2563,11 +2563,11 @@ TEXT ·dotF32NEONx6(SB), NOSPLIT, $0-72
 	MOVD outStride+8(FP), R1
 	LSL $2, R1
 	MOVD a+16(FP), R2
-	MOVD aStride+24(FP), R3
-	LSL $2, R3
 	MOVD b+32(FP), R4
 	MOVD panels+48(FP), R6
 	MOVD n+56(FP), R7
+	MOVD aStride+24(FP), R3
+	LSL $2, R3
 	MOVD bStride+40(FP), R5
 	LSL $2, R5
 
@@ -2707,11 +2707,11 @@ TEXT ·mixNEONx6(SB), NOSPLIT, $0-64
 	MOVD outStride+8(FP), R1
 	LSL $2, R1
 	MOVD a+16(FP), R2
-	MOVD aStride+24(FP), R3
-	LSL $2, R3
 	MOVD b+32(FP), R4
 	MOVD runs+48(FP), R6
 	MOVD n+56(FP), R7
+	MOVD aStride+24(FP), R3
+	LSL $2, R3
 	MOVD pairs+40(FP), R5
 	LSL $2, R5
 	MOVW $0xffff0000, R9
@@ -3137,4 +3137,2871 @@ loop:
 	ADD $256, R1
 	SUBS $4, R2
 	BGT loop
+	RET
+
+DATA quantiseConstants<>+0(SB)/4, $0x3f800000 // 1
+DATA quantiseConstants<>+4(SB)/4, $0xbf800000 // -1
+DATA quantiseConstants<>+8(SB)/4, $0x3f800000 // 1
+DATA quantiseConstants<>+12(SB)/4, $0xbf800000 // -1
+DATA quantiseConstants<>+16(SB)/4, $0x3f800000 // 1
+DATA quantiseConstants<>+20(SB)/4, $0x3f800000 // 1
+DATA quantiseConstants<>+24(SB)/4, $0xbf800000 // -1
+DATA quantiseConstants<>+28(SB)/4, $0xbf800000 // -1
+DATA quantiseConstants<>+32(SB)/4, $0x0da24260 // 1e-30
+DATA quantiseConstants<>+36(SB)/4, $0x427c0000 // 63
+GLOBL quantiseConstants<>(SB), RODATA|NOPTR, $40
+
+// func quantiseNEON(to *byte, x *float32, groups int)
+TEXT ·quantiseNEON(SB), NOSPLIT, $0-24
+	MOVD to+0(FP), R1
+	MOVD x+8(FP), R0
+	MOVD groups+16(FP), R2
+	MOVD $quantiseConstants<>(SB), R3
+	VLD1.P 32(R3), [V16.S4, V17.S4]
+	VLD2R (R3), [V18.S4, V19.S4]
+
+group:
+	FLDPQ 0(R0), (F0, F1)
+	FLDPQ 32(R0), (F2, F3)
+	FLDPQ 64(R0), (F4, F5)
+	FLDPQ 96(R0), (F6, F7)
+	VREV64 V0.S4, V8.S4
+	WORD $0x4e30cc08 // fmla v8.4s, v0.4s, v16.4s
+	VREV64 V1.S4, V9.S4
+	WORD $0x4e30cc29 // fmla v9.4s, v1.4s, v16.4s
+	VREV64 V2.S4, V10.S4
+	WORD $0x4e30cc4a // fmla v10.4s, v2.4s, v16.4s
+	VREV64 V3.S4, V11.S4
+	WORD $0x4e30cc6b // fmla v11.4s, v3.4s, v16.4s
+	VREV64 V4.S4, V12.S4
+	WORD $0x4e30cc8c // fmla v12.4s, v4.4s, v16.4s
+	VREV64 V5.S4, V13.S4
+	WORD $0x4e30ccad // fmla v13.4s, v5.4s, v16.4s
+	VREV64 V6.S4, V14.S4
+	WORD $0x4e30ccce // fmla v14.4s, v6.4s, v16.4s
+	VREV64 V7.S4, V15.S4
+	WORD $0x4e30ccef // fmla v15.4s, v7.4s, v16.4s
+	VEXT $8, V8.B16, V8.B16, V0.B16
+	WORD $0x4e31cd00 // fmla v0.4s, v8.4s, v17.4s
+	VEXT $8, V9.B16, V9.B16, V1.B16
+	WORD $0x4e31cd21 // fmla v1.4s, v9.4s, v17.4s
+	VEXT $8, V10.B16, V10.B16, V2.B16
+	WORD $0x4e31cd42 // fmla v2.4s, v10.4s, v17.4s
+	VEXT $8, V11.B16, V11.B16, V3.B16
+	WORD $0x4e31cd63 // fmla v3.4s, v11.4s, v17.4s
+	VEXT $8, V12.B16, V12.B16, V4.B16
+	WORD $0x4e31cd84 // fmla v4.4s, v12.4s, v17.4s
+	VEXT $8, V13.B16, V13.B16, V5.B16
+	WORD $0x4e31cda5 // fmla v5.4s, v13.4s, v17.4s
+	VEXT $8, V14.B16, V14.B16, V6.B16
+	WORD $0x4e31cdc6 // fmla v6.4s, v14.4s, v17.4s
+	VEXT $8, V15.B16, V15.B16, V7.B16
+	WORD $0x4e31cde7 // fmla v7.4s, v15.4s, v17.4s
+	WORD $0x4e21d408 // fadd v8.4s, v0.4s, v1.4s
+	WORD $0x4ea1d409 // fsub v9.4s, v0.4s, v1.4s
+	WORD $0x4e23d44a // fadd v10.4s, v2.4s, v3.4s
+	WORD $0x4ea3d44b // fsub v11.4s, v2.4s, v3.4s
+	WORD $0x4e25d48c // fadd v12.4s, v4.4s, v5.4s
+	WORD $0x4ea5d48d // fsub v13.4s, v4.4s, v5.4s
+	WORD $0x4e27d4ce // fadd v14.4s, v6.4s, v7.4s
+	WORD $0x4ea7d4cf // fsub v15.4s, v6.4s, v7.4s
+	WORD $0x4e2ad500 // fadd v0.4s, v8.4s, v10.4s
+	WORD $0x4eaad502 // fsub v2.4s, v8.4s, v10.4s
+	WORD $0x4e2bd521 // fadd v1.4s, v9.4s, v11.4s
+	WORD $0x4eabd523 // fsub v3.4s, v9.4s, v11.4s
+	WORD $0x4e2ed584 // fadd v4.4s, v12.4s, v14.4s
+	WORD $0x4eaed586 // fsub v6.4s, v12.4s, v14.4s
+	WORD $0x4e2fd5a5 // fadd v5.4s, v13.4s, v15.4s
+	WORD $0x4eafd5a7 // fsub v7.4s, v13.4s, v15.4s
+	WORD $0x4e24d408 // fadd v8.4s, v0.4s, v4.4s
+	WORD $0x4ea4d40c // fsub v12.4s, v0.4s, v4.4s
+	WORD $0x4e25d429 // fadd v9.4s, v1.4s, v5.4s
+	WORD $0x4ea5d42d // fsub v13.4s, v1.4s, v5.4s
+	WORD $0x4e26d44a // fadd v10.4s, v2.4s, v6.4s
+	WORD $0x4ea6d44e // fsub v14.4s, v2.4s, v6.4s
+	WORD $0x4e27d46b // fadd v11.4s, v3.4s, v7.4s
+	WORD $0x4ea7d46f // fsub v15.4s, v3.4s, v7.4s
+	WORD $0x4ea0f900 // fabs v0.4s, v8.4s
+	WORD $0x4ea0f921 // fabs v1.4s, v9.4s
+	WORD $0x4ea0f942 // fabs v2.4s, v10.4s
+	WORD $0x4ea0f963 // fabs v3.4s, v11.4s
+	WORD $0x4ea0f984 // fabs v4.4s, v12.4s
+	WORD $0x4ea0f9a5 // fabs v5.4s, v13.4s
+	WORD $0x4ea0f9c6 // fabs v6.4s, v14.4s
+	WORD $0x4ea0f9e7 // fabs v7.4s, v15.4s
+	WORD $0x4e24f400 // fmax v0.4s, v0.4s, v4.4s
+	WORD $0x4e25f421 // fmax v1.4s, v1.4s, v5.4s
+	WORD $0x4e26f442 // fmax v2.4s, v2.4s, v6.4s
+	WORD $0x4e27f463 // fmax v3.4s, v3.4s, v7.4s
+	WORD $0x4e22f400 // fmax v0.4s, v0.4s, v2.4s
+	WORD $0x4e23f421 // fmax v1.4s, v1.4s, v3.4s
+	WORD $0x4e21f400 // fmax v0.4s, v0.4s, v1.4s
+	WORD $0x4e32f414 // fmax v20.4s, v0.4s, v18.4s
+	WORD $0x6e30fa94 // fmaxv s20, v20.4s
+	FDIVS F20, F19, F21
+	FDIVS F19, F20, F20
+	FMOVS F20, 32(R1)
+	WORD $0x4f959108 // fmul v8.4s, v8.4s, v21.s[0]
+	WORD $0x4e21a908 // fcvtns v8.4s, v8.4s
+	WORD $0x4f959129 // fmul v9.4s, v9.4s, v21.s[0]
+	WORD $0x4e21a929 // fcvtns v9.4s, v9.4s
+	WORD $0x4f95914a // fmul v10.4s, v10.4s, v21.s[0]
+	WORD $0x4e21a94a // fcvtns v10.4s, v10.4s
+	WORD $0x4f95916b // fmul v11.4s, v11.4s, v21.s[0]
+	WORD $0x4e21a96b // fcvtns v11.4s, v11.4s
+	WORD $0x4f95918c // fmul v12.4s, v12.4s, v21.s[0]
+	WORD $0x4e21a98c // fcvtns v12.4s, v12.4s
+	WORD $0x4f9591ad // fmul v13.4s, v13.4s, v21.s[0]
+	WORD $0x4e21a9ad // fcvtns v13.4s, v13.4s
+	WORD $0x4f9591ce // fmul v14.4s, v14.4s, v21.s[0]
+	WORD $0x4e21a9ce // fcvtns v14.4s, v14.4s
+	WORD $0x4f9591ef // fmul v15.4s, v15.4s, v21.s[0]
+	WORD $0x4e21a9ef // fcvtns v15.4s, v15.4s
+	VMOV V8.B16, V0.B16
+	VADD V9.S4, V0.S4, V0.S4
+	VADD V10.S4, V0.S4, V0.S4
+	VADD V11.S4, V0.S4, V0.S4
+	VADD V12.S4, V0.S4, V0.S4
+	VADD V13.S4, V0.S4, V0.S4
+	VADD V14.S4, V0.S4, V0.S4
+	VADD V15.S4, V0.S4, V0.S4
+	VADDV V0.S4, V0
+	FMOVS F0, 36(R1)
+	VUZP1 V9.H8, V8.H8, V8.H8
+	VUZP1 V11.H8, V10.H8, V9.H8
+	VUZP1 V13.H8, V12.H8, V10.H8
+	VUZP1 V15.H8, V14.H8, V11.H8
+	VUZP1 V9.B16, V8.B16, V8.B16
+	VUZP1 V11.B16, V10.B16, V9.B16
+	FSTPQ (F8, F9), 0(R1)
+	ADD $128, R0
+	ADD $40, R1
+	SUBS $1, R2
+	BGT group
+	RET
+
+// func dotInt8DotProdx1(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
+TEXT ·dotInt8DotProdx1(SB), NOSPLIT, $0-56
+	MOVD out+0(FP), R0
+	MOVD outStride+8(FP), R1
+	LSL $2, R1
+	MOVD a+16(FP), R2
+	MOVD b+32(FP), R4
+	MOVD panels+40(FP), R6
+	MOVD n+48(FP), R7
+	MOVD groups+24(FP), R3
+	MOVD $40, R9
+	MUL R9, R3
+	VMOVI $128, V31.B16
+
+tile:
+	MOVD (R6), R11
+	ADD R11<<2, R4, R11
+	MOVD R2, R19
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	MOVD groups+24(FP), R8
+
+group:
+	PRFM 2048(R11), PLDL1KEEP
+	PRFM 2112(R11), PLDL1KEEP
+	PRFM 2176(R11), PLDL1KEEP
+	PRFM 2240(R11), PLDL1KEEP
+	PRFM 2304(R11), PLDL1KEEP
+	PRFM 2368(R11), PLDL1KEEP
+	PRFM 2432(R11), PLDL1KEEP
+	PRFM 2496(R11), PLDL1KEEP
+	PRFM 2560(R11), PLDL1KEEP
+	VMOVI $0, V12.B16
+	VMOVI $0, V13.B16
+	VMOVI $0, V14.B16
+	VMOVI $0, V15.B16
+	FMOVQ 0(R19), F28
+	FLDPQ 32(R11), (F24, F25)
+	VEOR V31.B16, V24.B16, V24.B16
+	WORD $0x4f9ce30c // sdot v12.4s, v24.16b, v28.4b[0]
+	VEOR V31.B16, V25.B16, V25.B16
+	WORD $0x4f9ce32d // sdot v13.4s, v25.16b, v28.4b[0]
+	FLDPQ 64(R11), (F24, F25)
+	VEOR V31.B16, V24.B16, V24.B16
+	WORD $0x4f9ce30e // sdot v14.4s, v24.16b, v28.4b[0]
+	VEOR V31.B16, V25.B16, V25.B16
+	WORD $0x4f9ce32f // sdot v15.4s, v25.16b, v28.4b[0]
+	FLDPQ 96(R11), (F24, F25)
+	VEOR V31.B16, V24.B16, V24.B16
+	WORD $0x4fbce30c // sdot v12.4s, v24.16b, v28.4b[1]
+	VEOR V31.B16, V25.B16, V25.B16
+	WORD $0x4fbce32d // sdot v13.4s, v25.16b, v28.4b[1]
+	FLDPQ 128(R11), (F24, F25)
+	VEOR V31.B16, V24.B16, V24.B16
+	WORD $0x4fbce30e // sdot v14.4s, v24.16b, v28.4b[1]
+	VEOR V31.B16, V25.B16, V25.B16
+	WORD $0x4fbce32f // sdot v15.4s, v25.16b, v28.4b[1]
+	FLDPQ 160(R11), (F24, F25)
+	VEOR V31.B16, V24.B16, V24.B16
+	WORD $0x4f9ceb0c // sdot v12.4s, v24.16b, v28.4b[2]
+	VEOR V31.B16, V25.B16, V25.B16
+	WORD $0x4f9ceb2d // sdot v13.4s, v25.16b, v28.4b[2]
+	FLDPQ 192(R11), (F24, F25)
+	VEOR V31.B16, V24.B16, V24.B16
+	WORD $0x4f9ceb0e // sdot v14.4s, v24.16b, v28.4b[2]
+	VEOR V31.B16, V25.B16, V25.B16
+	WORD $0x4f9ceb2f // sdot v15.4s, v25.16b, v28.4b[2]
+	FLDPQ 224(R11), (F24, F25)
+	VEOR V31.B16, V24.B16, V24.B16
+	WORD $0x4fbceb0c // sdot v12.4s, v24.16b, v28.4b[3]
+	VEOR V31.B16, V25.B16, V25.B16
+	WORD $0x4fbceb2d // sdot v13.4s, v25.16b, v28.4b[3]
+	FLDPQ 256(R11), (F24, F25)
+	VEOR V31.B16, V24.B16, V24.B16
+	WORD $0x4fbceb0e // sdot v14.4s, v24.16b, v28.4b[3]
+	VEOR V31.B16, V25.B16, V25.B16
+	WORD $0x4fbceb2f // sdot v15.4s, v25.16b, v28.4b[3]
+	FMOVQ 16(R19), F28
+	FLDPQ 288(R11), (F24, F25)
+	VEOR V31.B16, V24.B16, V24.B16
+	WORD $0x4f9ce30c // sdot v12.4s, v24.16b, v28.4b[0]
+	VEOR V31.B16, V25.B16, V25.B16
+	WORD $0x4f9ce32d // sdot v13.4s, v25.16b, v28.4b[0]
+	FLDPQ 320(R11), (F24, F25)
+	VEOR V31.B16, V24.B16, V24.B16
+	WORD $0x4f9ce30e // sdot v14.4s, v24.16b, v28.4b[0]
+	VEOR V31.B16, V25.B16, V25.B16
+	WORD $0x4f9ce32f // sdot v15.4s, v25.16b, v28.4b[0]
+	FLDPQ 352(R11), (F24, F25)
+	VEOR V31.B16, V24.B16, V24.B16
+	WORD $0x4fbce30c // sdot v12.4s, v24.16b, v28.4b[1]
+	VEOR V31.B16, V25.B16, V25.B16
+	WORD $0x4fbce32d // sdot v13.4s, v25.16b, v28.4b[1]
+	FLDPQ 384(R11), (F24, F25)
+	VEOR V31.B16, V24.B16, V24.B16
+	WORD $0x4fbce30e // sdot v14.4s, v24.16b, v28.4b[1]
+	VEOR V31.B16, V25.B16, V25.B16
+	WORD $0x4fbce32f // sdot v15.4s, v25.16b, v28.4b[1]
+	FLDPQ 416(R11), (F24, F25)
+	VEOR V31.B16, V24.B16, V24.B16
+	WORD $0x4f9ceb0c // sdot v12.4s, v24.16b, v28.4b[2]
+	VEOR V31.B16, V25.B16, V25.B16
+	WORD $0x4f9ceb2d // sdot v13.4s, v25.16b, v28.4b[2]
+	FLDPQ 448(R11), (F24, F25)
+	VEOR V31.B16, V24.B16, V24.B16
+	WORD $0x4f9ceb0e // sdot v14.4s, v24.16b, v28.4b[2]
+	VEOR V31.B16, V25.B16, V25.B16
+	WORD $0x4f9ceb2f // sdot v15.4s, v25.16b, v28.4b[2]
+	FLDPQ 480(R11), (F24, F25)
+	VEOR V31.B16, V24.B16, V24.B16
+	WORD $0x4fbceb0c // sdot v12.4s, v24.16b, v28.4b[3]
+	VEOR V31.B16, V25.B16, V25.B16
+	WORD $0x4fbceb2d // sdot v13.4s, v25.16b, v28.4b[3]
+	FLDPQ 512(R11), (F24, F25)
+	VEOR V31.B16, V24.B16, V24.B16
+	WORD $0x4fbceb0e // sdot v14.4s, v24.16b, v28.4b[3]
+	VEOR V31.B16, V25.B16, V25.B16
+	WORD $0x4fbceb2f // sdot v15.4s, v25.16b, v28.4b[3]
+	FLDPQ 0(R11), (F25, F27)
+	WORD $0x2e613b38 // shll v24.4s, v25.4h, #16
+	WORD $0x6e613b39 // shll2 v25.4s, v25.8h, #16
+	WORD $0x2e613b7a // shll v26.4s, v27.4h, #16
+	WORD $0x6e613b7b // shll2 v27.4s, v27.8h, #16
+	FMOVS 32(R19), F28
+	WORD $0x4f9c931d // fmul v29.4s, v24.4s, v28.s[0]
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x4e3dcd80 // fmla v0.4s, v12.4s, v29.4s
+	WORD $0x4f9c933d // fmul v29.4s, v25.4s, v28.s[0]
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4e3dcda1 // fmla v1.4s, v13.4s, v29.4s
+	WORD $0x4f9c935d // fmul v29.4s, v26.4s, v28.s[0]
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4e3dcdc2 // fmla v2.4s, v14.4s, v29.4s
+	WORD $0x4f9c937d // fmul v29.4s, v27.4s, v28.s[0]
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x4e3dcde3 // fmla v3.4s, v15.4s, v29.4s
+	ADD $544, R11
+	ADD $40, R19
+	SUBS $1, R8
+	BGT group
+	MOVD 8(R6), R9
+	ADD R9<<2, R0, R9
+	FSTPQ (F0, F1), 0(R9)
+	FSTPQ (F2, F3), 32(R9)
+	ADD R1, R9
+	ADD $16, R6
+	SUBS $1, R7
+	BGT tile
+	RET
+
+// func dotInt8NEONx1(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
+TEXT ·dotInt8NEONx1(SB), NOSPLIT, $0-56
+	MOVD out+0(FP), R0
+	MOVD outStride+8(FP), R1
+	LSL $2, R1
+	MOVD a+16(FP), R2
+	MOVD b+32(FP), R4
+	MOVD panels+40(FP), R6
+	MOVD n+48(FP), R7
+	MOVD groups+24(FP), R3
+	MOVD $40, R9
+	MUL R9, R3
+	VMOVI $128, V31.B16
+
+tile:
+	MOVD (R6), R11
+	ADD R11<<2, R4, R11
+	MOVD R2, R19
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	MOVD groups+24(FP), R8
+
+group:
+	PRFM 2048(R11), PLDL1KEEP
+	PRFM 2112(R11), PLDL1KEEP
+	PRFM 2176(R11), PLDL1KEEP
+	PRFM 2240(R11), PLDL1KEEP
+	PRFM 2304(R11), PLDL1KEEP
+	PRFM 2368(R11), PLDL1KEEP
+	PRFM 2432(R11), PLDL1KEEP
+	PRFM 2496(R11), PLDL1KEEP
+	PRFM 2560(R11), PLDL1KEEP
+	VMOVI $0, V12.B16
+	VMOVI $0, V13.B16
+	VMOVI $0, V14.B16
+	VMOVI $0, V15.B16
+	FMOVQ 0(R19), F28
+	FLDPQ 32(R11), (F24, F25)
+	VEOR V31.B16, V24.B16, V24.B16
+	VDUP V28.S[0], V21.S4
+	WORD $0x0e35c314 // smull v20.8h, v24.8b, v21.8b
+	WORD $0x4e35c315 // smull2 v21.8h, v24.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8c // sadalp v12.4s, v20.8h
+	VEOR V31.B16, V25.B16, V25.B16
+	VDUP V28.S[0], V21.S4
+	WORD $0x0e35c334 // smull v20.8h, v25.8b, v21.8b
+	WORD $0x4e35c335 // smull2 v21.8h, v25.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8d // sadalp v13.4s, v20.8h
+	FLDPQ 64(R11), (F24, F25)
+	VEOR V31.B16, V24.B16, V24.B16
+	VDUP V28.S[0], V21.S4
+	WORD $0x0e35c314 // smull v20.8h, v24.8b, v21.8b
+	WORD $0x4e35c315 // smull2 v21.8h, v24.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8e // sadalp v14.4s, v20.8h
+	VEOR V31.B16, V25.B16, V25.B16
+	VDUP V28.S[0], V21.S4
+	WORD $0x0e35c334 // smull v20.8h, v25.8b, v21.8b
+	WORD $0x4e35c335 // smull2 v21.8h, v25.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8f // sadalp v15.4s, v20.8h
+	FLDPQ 96(R11), (F24, F25)
+	VEOR V31.B16, V24.B16, V24.B16
+	VDUP V28.S[1], V21.S4
+	WORD $0x0e35c314 // smull v20.8h, v24.8b, v21.8b
+	WORD $0x4e35c315 // smull2 v21.8h, v24.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8c // sadalp v12.4s, v20.8h
+	VEOR V31.B16, V25.B16, V25.B16
+	VDUP V28.S[1], V21.S4
+	WORD $0x0e35c334 // smull v20.8h, v25.8b, v21.8b
+	WORD $0x4e35c335 // smull2 v21.8h, v25.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8d // sadalp v13.4s, v20.8h
+	FLDPQ 128(R11), (F24, F25)
+	VEOR V31.B16, V24.B16, V24.B16
+	VDUP V28.S[1], V21.S4
+	WORD $0x0e35c314 // smull v20.8h, v24.8b, v21.8b
+	WORD $0x4e35c315 // smull2 v21.8h, v24.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8e // sadalp v14.4s, v20.8h
+	VEOR V31.B16, V25.B16, V25.B16
+	VDUP V28.S[1], V21.S4
+	WORD $0x0e35c334 // smull v20.8h, v25.8b, v21.8b
+	WORD $0x4e35c335 // smull2 v21.8h, v25.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8f // sadalp v15.4s, v20.8h
+	FLDPQ 160(R11), (F24, F25)
+	VEOR V31.B16, V24.B16, V24.B16
+	VDUP V28.S[2], V21.S4
+	WORD $0x0e35c314 // smull v20.8h, v24.8b, v21.8b
+	WORD $0x4e35c315 // smull2 v21.8h, v24.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8c // sadalp v12.4s, v20.8h
+	VEOR V31.B16, V25.B16, V25.B16
+	VDUP V28.S[2], V21.S4
+	WORD $0x0e35c334 // smull v20.8h, v25.8b, v21.8b
+	WORD $0x4e35c335 // smull2 v21.8h, v25.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8d // sadalp v13.4s, v20.8h
+	FLDPQ 192(R11), (F24, F25)
+	VEOR V31.B16, V24.B16, V24.B16
+	VDUP V28.S[2], V21.S4
+	WORD $0x0e35c314 // smull v20.8h, v24.8b, v21.8b
+	WORD $0x4e35c315 // smull2 v21.8h, v24.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8e // sadalp v14.4s, v20.8h
+	VEOR V31.B16, V25.B16, V25.B16
+	VDUP V28.S[2], V21.S4
+	WORD $0x0e35c334 // smull v20.8h, v25.8b, v21.8b
+	WORD $0x4e35c335 // smull2 v21.8h, v25.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8f // sadalp v15.4s, v20.8h
+	FLDPQ 224(R11), (F24, F25)
+	VEOR V31.B16, V24.B16, V24.B16
+	VDUP V28.S[3], V21.S4
+	WORD $0x0e35c314 // smull v20.8h, v24.8b, v21.8b
+	WORD $0x4e35c315 // smull2 v21.8h, v24.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8c // sadalp v12.4s, v20.8h
+	VEOR V31.B16, V25.B16, V25.B16
+	VDUP V28.S[3], V21.S4
+	WORD $0x0e35c334 // smull v20.8h, v25.8b, v21.8b
+	WORD $0x4e35c335 // smull2 v21.8h, v25.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8d // sadalp v13.4s, v20.8h
+	FLDPQ 256(R11), (F24, F25)
+	VEOR V31.B16, V24.B16, V24.B16
+	VDUP V28.S[3], V21.S4
+	WORD $0x0e35c314 // smull v20.8h, v24.8b, v21.8b
+	WORD $0x4e35c315 // smull2 v21.8h, v24.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8e // sadalp v14.4s, v20.8h
+	VEOR V31.B16, V25.B16, V25.B16
+	VDUP V28.S[3], V21.S4
+	WORD $0x0e35c334 // smull v20.8h, v25.8b, v21.8b
+	WORD $0x4e35c335 // smull2 v21.8h, v25.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8f // sadalp v15.4s, v20.8h
+	FMOVQ 16(R19), F28
+	FLDPQ 288(R11), (F24, F25)
+	VEOR V31.B16, V24.B16, V24.B16
+	VDUP V28.S[0], V21.S4
+	WORD $0x0e35c314 // smull v20.8h, v24.8b, v21.8b
+	WORD $0x4e35c315 // smull2 v21.8h, v24.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8c // sadalp v12.4s, v20.8h
+	VEOR V31.B16, V25.B16, V25.B16
+	VDUP V28.S[0], V21.S4
+	WORD $0x0e35c334 // smull v20.8h, v25.8b, v21.8b
+	WORD $0x4e35c335 // smull2 v21.8h, v25.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8d // sadalp v13.4s, v20.8h
+	FLDPQ 320(R11), (F24, F25)
+	VEOR V31.B16, V24.B16, V24.B16
+	VDUP V28.S[0], V21.S4
+	WORD $0x0e35c314 // smull v20.8h, v24.8b, v21.8b
+	WORD $0x4e35c315 // smull2 v21.8h, v24.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8e // sadalp v14.4s, v20.8h
+	VEOR V31.B16, V25.B16, V25.B16
+	VDUP V28.S[0], V21.S4
+	WORD $0x0e35c334 // smull v20.8h, v25.8b, v21.8b
+	WORD $0x4e35c335 // smull2 v21.8h, v25.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8f // sadalp v15.4s, v20.8h
+	FLDPQ 352(R11), (F24, F25)
+	VEOR V31.B16, V24.B16, V24.B16
+	VDUP V28.S[1], V21.S4
+	WORD $0x0e35c314 // smull v20.8h, v24.8b, v21.8b
+	WORD $0x4e35c315 // smull2 v21.8h, v24.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8c // sadalp v12.4s, v20.8h
+	VEOR V31.B16, V25.B16, V25.B16
+	VDUP V28.S[1], V21.S4
+	WORD $0x0e35c334 // smull v20.8h, v25.8b, v21.8b
+	WORD $0x4e35c335 // smull2 v21.8h, v25.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8d // sadalp v13.4s, v20.8h
+	FLDPQ 384(R11), (F24, F25)
+	VEOR V31.B16, V24.B16, V24.B16
+	VDUP V28.S[1], V21.S4
+	WORD $0x0e35c314 // smull v20.8h, v24.8b, v21.8b
+	WORD $0x4e35c315 // smull2 v21.8h, v24.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8e // sadalp v14.4s, v20.8h
+	VEOR V31.B16, V25.B16, V25.B16
+	VDUP V28.S[1], V21.S4
+	WORD $0x0e35c334 // smull v20.8h, v25.8b, v21.8b
+	WORD $0x4e35c335 // smull2 v21.8h, v25.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8f // sadalp v15.4s, v20.8h
+	FLDPQ 416(R11), (F24, F25)
+	VEOR V31.B16, V24.B16, V24.B16
+	VDUP V28.S[2], V21.S4
+	WORD $0x0e35c314 // smull v20.8h, v24.8b, v21.8b
+	WORD $0x4e35c315 // smull2 v21.8h, v24.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8c // sadalp v12.4s, v20.8h
+	VEOR V31.B16, V25.B16, V25.B16
+	VDUP V28.S[2], V21.S4
+	WORD $0x0e35c334 // smull v20.8h, v25.8b, v21.8b
+	WORD $0x4e35c335 // smull2 v21.8h, v25.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8d // sadalp v13.4s, v20.8h
+	FLDPQ 448(R11), (F24, F25)
+	VEOR V31.B16, V24.B16, V24.B16
+	VDUP V28.S[2], V21.S4
+	WORD $0x0e35c314 // smull v20.8h, v24.8b, v21.8b
+	WORD $0x4e35c315 // smull2 v21.8h, v24.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8e // sadalp v14.4s, v20.8h
+	VEOR V31.B16, V25.B16, V25.B16
+	VDUP V28.S[2], V21.S4
+	WORD $0x0e35c334 // smull v20.8h, v25.8b, v21.8b
+	WORD $0x4e35c335 // smull2 v21.8h, v25.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8f // sadalp v15.4s, v20.8h
+	FLDPQ 480(R11), (F24, F25)
+	VEOR V31.B16, V24.B16, V24.B16
+	VDUP V28.S[3], V21.S4
+	WORD $0x0e35c314 // smull v20.8h, v24.8b, v21.8b
+	WORD $0x4e35c315 // smull2 v21.8h, v24.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8c // sadalp v12.4s, v20.8h
+	VEOR V31.B16, V25.B16, V25.B16
+	VDUP V28.S[3], V21.S4
+	WORD $0x0e35c334 // smull v20.8h, v25.8b, v21.8b
+	WORD $0x4e35c335 // smull2 v21.8h, v25.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8d // sadalp v13.4s, v20.8h
+	FLDPQ 512(R11), (F24, F25)
+	VEOR V31.B16, V24.B16, V24.B16
+	VDUP V28.S[3], V21.S4
+	WORD $0x0e35c314 // smull v20.8h, v24.8b, v21.8b
+	WORD $0x4e35c315 // smull2 v21.8h, v24.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8e // sadalp v14.4s, v20.8h
+	VEOR V31.B16, V25.B16, V25.B16
+	VDUP V28.S[3], V21.S4
+	WORD $0x0e35c334 // smull v20.8h, v25.8b, v21.8b
+	WORD $0x4e35c335 // smull2 v21.8h, v25.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8f // sadalp v15.4s, v20.8h
+	FLDPQ 0(R11), (F25, F27)
+	WORD $0x2e613b38 // shll v24.4s, v25.4h, #16
+	WORD $0x6e613b39 // shll2 v25.4s, v25.8h, #16
+	WORD $0x2e613b7a // shll v26.4s, v27.4h, #16
+	WORD $0x6e613b7b // shll2 v27.4s, v27.8h, #16
+	FMOVS 32(R19), F28
+	WORD $0x4f9c931d // fmul v29.4s, v24.4s, v28.s[0]
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x4e3dcd80 // fmla v0.4s, v12.4s, v29.4s
+	WORD $0x4f9c933d // fmul v29.4s, v25.4s, v28.s[0]
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4e3dcda1 // fmla v1.4s, v13.4s, v29.4s
+	WORD $0x4f9c935d // fmul v29.4s, v26.4s, v28.s[0]
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4e3dcdc2 // fmla v2.4s, v14.4s, v29.4s
+	WORD $0x4f9c937d // fmul v29.4s, v27.4s, v28.s[0]
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x4e3dcde3 // fmla v3.4s, v15.4s, v29.4s
+	ADD $544, R11
+	ADD $40, R19
+	SUBS $1, R8
+	BGT group
+	MOVD 8(R6), R9
+	ADD R9<<2, R0, R9
+	FSTPQ (F0, F1), 0(R9)
+	FSTPQ (F2, F3), 32(R9)
+	ADD R1, R9
+	ADD $16, R6
+	SUBS $1, R7
+	BGT tile
+	RET
+
+// func dotInt8DotProdx2(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
+TEXT ·dotInt8DotProdx2(SB), NOSPLIT, $0-56
+	MOVD out+0(FP), R0
+	MOVD outStride+8(FP), R1
+	LSL $2, R1
+	MOVD a+16(FP), R2
+	MOVD b+32(FP), R4
+	MOVD panels+40(FP), R6
+	MOVD n+48(FP), R7
+	MOVD groups+24(FP), R3
+	MOVD $40, R9
+	MUL R9, R3
+	VMOVI $128, V31.B16
+
+tile:
+	MOVD (R6), R11
+	ADD R11<<2, R4, R11
+	MOVD R2, R19
+	ADD R3, R19, R20
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	MOVD groups+24(FP), R8
+
+group:
+	PRFM 2048(R11), PLDL1KEEP
+	PRFM 2112(R11), PLDL1KEEP
+	PRFM 2176(R11), PLDL1KEEP
+	PRFM 2240(R11), PLDL1KEEP
+	PRFM 2304(R11), PLDL1KEEP
+	PRFM 2368(R11), PLDL1KEEP
+	PRFM 2432(R11), PLDL1KEEP
+	PRFM 2496(R11), PLDL1KEEP
+	PRFM 2560(R11), PLDL1KEEP
+	VMOVI $0, V12.B16
+	VMOVI $0, V13.B16
+	VMOVI $0, V14.B16
+	VMOVI $0, V15.B16
+	VMOVI $0, V16.B16
+	VMOVI $0, V17.B16
+	VMOVI $0, V18.B16
+	VMOVI $0, V19.B16
+	FMOVQ 0(R19), F28
+	FMOVQ 0(R20), F29
+	FLDPQ 32(R11), (F24, F25)
+	VEOR V31.B16, V24.B16, V24.B16
+	WORD $0x4f9ce30c // sdot v12.4s, v24.16b, v28.4b[0]
+	WORD $0x4f9de310 // sdot v16.4s, v24.16b, v29.4b[0]
+	VEOR V31.B16, V25.B16, V25.B16
+	WORD $0x4f9ce32d // sdot v13.4s, v25.16b, v28.4b[0]
+	WORD $0x4f9de331 // sdot v17.4s, v25.16b, v29.4b[0]
+	FLDPQ 64(R11), (F24, F25)
+	VEOR V31.B16, V24.B16, V24.B16
+	WORD $0x4f9ce30e // sdot v14.4s, v24.16b, v28.4b[0]
+	WORD $0x4f9de312 // sdot v18.4s, v24.16b, v29.4b[0]
+	VEOR V31.B16, V25.B16, V25.B16
+	WORD $0x4f9ce32f // sdot v15.4s, v25.16b, v28.4b[0]
+	WORD $0x4f9de333 // sdot v19.4s, v25.16b, v29.4b[0]
+	FLDPQ 96(R11), (F24, F25)
+	VEOR V31.B16, V24.B16, V24.B16
+	WORD $0x4fbce30c // sdot v12.4s, v24.16b, v28.4b[1]
+	WORD $0x4fbde310 // sdot v16.4s, v24.16b, v29.4b[1]
+	VEOR V31.B16, V25.B16, V25.B16
+	WORD $0x4fbce32d // sdot v13.4s, v25.16b, v28.4b[1]
+	WORD $0x4fbde331 // sdot v17.4s, v25.16b, v29.4b[1]
+	FLDPQ 128(R11), (F24, F25)
+	VEOR V31.B16, V24.B16, V24.B16
+	WORD $0x4fbce30e // sdot v14.4s, v24.16b, v28.4b[1]
+	WORD $0x4fbde312 // sdot v18.4s, v24.16b, v29.4b[1]
+	VEOR V31.B16, V25.B16, V25.B16
+	WORD $0x4fbce32f // sdot v15.4s, v25.16b, v28.4b[1]
+	WORD $0x4fbde333 // sdot v19.4s, v25.16b, v29.4b[1]
+	FLDPQ 160(R11), (F24, F25)
+	VEOR V31.B16, V24.B16, V24.B16
+	WORD $0x4f9ceb0c // sdot v12.4s, v24.16b, v28.4b[2]
+	WORD $0x4f9deb10 // sdot v16.4s, v24.16b, v29.4b[2]
+	VEOR V31.B16, V25.B16, V25.B16
+	WORD $0x4f9ceb2d // sdot v13.4s, v25.16b, v28.4b[2]
+	WORD $0x4f9deb31 // sdot v17.4s, v25.16b, v29.4b[2]
+	FLDPQ 192(R11), (F24, F25)
+	VEOR V31.B16, V24.B16, V24.B16
+	WORD $0x4f9ceb0e // sdot v14.4s, v24.16b, v28.4b[2]
+	WORD $0x4f9deb12 // sdot v18.4s, v24.16b, v29.4b[2]
+	VEOR V31.B16, V25.B16, V25.B16
+	WORD $0x4f9ceb2f // sdot v15.4s, v25.16b, v28.4b[2]
+	WORD $0x4f9deb33 // sdot v19.4s, v25.16b, v29.4b[2]
+	FLDPQ 224(R11), (F24, F25)
+	VEOR V31.B16, V24.B16, V24.B16
+	WORD $0x4fbceb0c // sdot v12.4s, v24.16b, v28.4b[3]
+	WORD $0x4fbdeb10 // sdot v16.4s, v24.16b, v29.4b[3]
+	VEOR V31.B16, V25.B16, V25.B16
+	WORD $0x4fbceb2d // sdot v13.4s, v25.16b, v28.4b[3]
+	WORD $0x4fbdeb31 // sdot v17.4s, v25.16b, v29.4b[3]
+	FLDPQ 256(R11), (F24, F25)
+	VEOR V31.B16, V24.B16, V24.B16
+	WORD $0x4fbceb0e // sdot v14.4s, v24.16b, v28.4b[3]
+	WORD $0x4fbdeb12 // sdot v18.4s, v24.16b, v29.4b[3]
+	VEOR V31.B16, V25.B16, V25.B16
+	WORD $0x4fbceb2f // sdot v15.4s, v25.16b, v28.4b[3]
+	WORD $0x4fbdeb33 // sdot v19.4s, v25.16b, v29.4b[3]
+	FMOVQ 16(R19), F28
+	FMOVQ 16(R20), F29
+	FLDPQ 288(R11), (F24, F25)
+	VEOR V31.B16, V24.B16, V24.B16
+	WORD $0x4f9ce30c // sdot v12.4s, v24.16b, v28.4b[0]
+	WORD $0x4f9de310 // sdot v16.4s, v24.16b, v29.4b[0]
+	VEOR V31.B16, V25.B16, V25.B16
+	WORD $0x4f9ce32d // sdot v13.4s, v25.16b, v28.4b[0]
+	WORD $0x4f9de331 // sdot v17.4s, v25.16b, v29.4b[0]
+	FLDPQ 320(R11), (F24, F25)
+	VEOR V31.B16, V24.B16, V24.B16
+	WORD $0x4f9ce30e // sdot v14.4s, v24.16b, v28.4b[0]
+	WORD $0x4f9de312 // sdot v18.4s, v24.16b, v29.4b[0]
+	VEOR V31.B16, V25.B16, V25.B16
+	WORD $0x4f9ce32f // sdot v15.4s, v25.16b, v28.4b[0]
+	WORD $0x4f9de333 // sdot v19.4s, v25.16b, v29.4b[0]
+	FLDPQ 352(R11), (F24, F25)
+	VEOR V31.B16, V24.B16, V24.B16
+	WORD $0x4fbce30c // sdot v12.4s, v24.16b, v28.4b[1]
+	WORD $0x4fbde310 // sdot v16.4s, v24.16b, v29.4b[1]
+	VEOR V31.B16, V25.B16, V25.B16
+	WORD $0x4fbce32d // sdot v13.4s, v25.16b, v28.4b[1]
+	WORD $0x4fbde331 // sdot v17.4s, v25.16b, v29.4b[1]
+	FLDPQ 384(R11), (F24, F25)
+	VEOR V31.B16, V24.B16, V24.B16
+	WORD $0x4fbce30e // sdot v14.4s, v24.16b, v28.4b[1]
+	WORD $0x4fbde312 // sdot v18.4s, v24.16b, v29.4b[1]
+	VEOR V31.B16, V25.B16, V25.B16
+	WORD $0x4fbce32f // sdot v15.4s, v25.16b, v28.4b[1]
+	WORD $0x4fbde333 // sdot v19.4s, v25.16b, v29.4b[1]
+	FLDPQ 416(R11), (F24, F25)
+	VEOR V31.B16, V24.B16, V24.B16
+	WORD $0x4f9ceb0c // sdot v12.4s, v24.16b, v28.4b[2]
+	WORD $0x4f9deb10 // sdot v16.4s, v24.16b, v29.4b[2]
+	VEOR V31.B16, V25.B16, V25.B16
+	WORD $0x4f9ceb2d // sdot v13.4s, v25.16b, v28.4b[2]
+	WORD $0x4f9deb31 // sdot v17.4s, v25.16b, v29.4b[2]
+	FLDPQ 448(R11), (F24, F25)
+	VEOR V31.B16, V24.B16, V24.B16
+	WORD $0x4f9ceb0e // sdot v14.4s, v24.16b, v28.4b[2]
+	WORD $0x4f9deb12 // sdot v18.4s, v24.16b, v29.4b[2]
+	VEOR V31.B16, V25.B16, V25.B16
+	WORD $0x4f9ceb2f // sdot v15.4s, v25.16b, v28.4b[2]
+	WORD $0x4f9deb33 // sdot v19.4s, v25.16b, v29.4b[2]
+	FLDPQ 480(R11), (F24, F25)
+	VEOR V31.B16, V24.B16, V24.B16
+	WORD $0x4fbceb0c // sdot v12.4s, v24.16b, v28.4b[3]
+	WORD $0x4fbdeb10 // sdot v16.4s, v24.16b, v29.4b[3]
+	VEOR V31.B16, V25.B16, V25.B16
+	WORD $0x4fbceb2d // sdot v13.4s, v25.16b, v28.4b[3]
+	WORD $0x4fbdeb31 // sdot v17.4s, v25.16b, v29.4b[3]
+	FLDPQ 512(R11), (F24, F25)
+	VEOR V31.B16, V24.B16, V24.B16
+	WORD $0x4fbceb0e // sdot v14.4s, v24.16b, v28.4b[3]
+	WORD $0x4fbdeb12 // sdot v18.4s, v24.16b, v29.4b[3]
+	VEOR V31.B16, V25.B16, V25.B16
+	WORD $0x4fbceb2f // sdot v15.4s, v25.16b, v28.4b[3]
+	WORD $0x4fbdeb33 // sdot v19.4s, v25.16b, v29.4b[3]
+	FLDPQ 0(R11), (F25, F27)
+	WORD $0x2e613b38 // shll v24.4s, v25.4h, #16
+	WORD $0x6e613b39 // shll2 v25.4s, v25.8h, #16
+	WORD $0x2e613b7a // shll v26.4s, v27.4h, #16
+	WORD $0x6e613b7b // shll2 v27.4s, v27.8h, #16
+	FMOVS 32(R19), F28
+	WORD $0x4f9c931d // fmul v29.4s, v24.4s, v28.s[0]
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x4e3dcd80 // fmla v0.4s, v12.4s, v29.4s
+	WORD $0x4f9c933d // fmul v29.4s, v25.4s, v28.s[0]
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4e3dcda1 // fmla v1.4s, v13.4s, v29.4s
+	WORD $0x4f9c935d // fmul v29.4s, v26.4s, v28.s[0]
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4e3dcdc2 // fmla v2.4s, v14.4s, v29.4s
+	WORD $0x4f9c937d // fmul v29.4s, v27.4s, v28.s[0]
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x4e3dcde3 // fmla v3.4s, v15.4s, v29.4s
+	FMOVS 32(R20), F28
+	WORD $0x4f9c931d // fmul v29.4s, v24.4s, v28.s[0]
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x4e3dce04 // fmla v4.4s, v16.4s, v29.4s
+	WORD $0x4f9c933d // fmul v29.4s, v25.4s, v28.s[0]
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4e3dce25 // fmla v5.4s, v17.4s, v29.4s
+	WORD $0x4f9c935d // fmul v29.4s, v26.4s, v28.s[0]
+	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
+	WORD $0x4e3dce46 // fmla v6.4s, v18.4s, v29.4s
+	WORD $0x4f9c937d // fmul v29.4s, v27.4s, v28.s[0]
+	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
+	WORD $0x4e3dce67 // fmla v7.4s, v19.4s, v29.4s
+	ADD $544, R11
+	ADD $40, R19
+	ADD $40, R20
+	SUBS $1, R8
+	BGT group
+	MOVD 8(R6), R9
+	ADD R9<<2, R0, R9
+	FSTPQ (F0, F1), 0(R9)
+	FSTPQ (F2, F3), 32(R9)
+	ADD R1, R9
+	FSTPQ (F4, F5), 0(R9)
+	FSTPQ (F6, F7), 32(R9)
+	ADD R1, R9
+	ADD $16, R6
+	SUBS $1, R7
+	BGT tile
+	RET
+
+// func dotInt8NEONx2(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
+TEXT ·dotInt8NEONx2(SB), NOSPLIT, $0-56
+	MOVD out+0(FP), R0
+	MOVD outStride+8(FP), R1
+	LSL $2, R1
+	MOVD a+16(FP), R2
+	MOVD b+32(FP), R4
+	MOVD panels+40(FP), R6
+	MOVD n+48(FP), R7
+	MOVD groups+24(FP), R3
+	MOVD $40, R9
+	MUL R9, R3
+	VMOVI $128, V31.B16
+
+tile:
+	MOVD (R6), R11
+	ADD R11<<2, R4, R11
+	MOVD R2, R19
+	ADD R3, R19, R20
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	MOVD groups+24(FP), R8
+
+group:
+	PRFM 2048(R11), PLDL1KEEP
+	PRFM 2112(R11), PLDL1KEEP
+	PRFM 2176(R11), PLDL1KEEP
+	PRFM 2240(R11), PLDL1KEEP
+	PRFM 2304(R11), PLDL1KEEP
+	PRFM 2368(R11), PLDL1KEEP
+	PRFM 2432(R11), PLDL1KEEP
+	PRFM 2496(R11), PLDL1KEEP
+	PRFM 2560(R11), PLDL1KEEP
+	VMOVI $0, V12.B16
+	VMOVI $0, V13.B16
+	VMOVI $0, V14.B16
+	VMOVI $0, V15.B16
+	VMOVI $0, V16.B16
+	VMOVI $0, V17.B16
+	VMOVI $0, V18.B16
+	VMOVI $0, V19.B16
+	FMOVQ 0(R19), F28
+	FMOVQ 0(R20), F29
+	FLDPQ 32(R11), (F24, F25)
+	VEOR V31.B16, V24.B16, V24.B16
+	VDUP V28.S[0], V21.S4
+	WORD $0x0e35c314 // smull v20.8h, v24.8b, v21.8b
+	WORD $0x4e35c315 // smull2 v21.8h, v24.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8c // sadalp v12.4s, v20.8h
+	VDUP V29.S[0], V21.S4
+	WORD $0x0e35c314 // smull v20.8h, v24.8b, v21.8b
+	WORD $0x4e35c315 // smull2 v21.8h, v24.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a90 // sadalp v16.4s, v20.8h
+	VEOR V31.B16, V25.B16, V25.B16
+	VDUP V28.S[0], V21.S4
+	WORD $0x0e35c334 // smull v20.8h, v25.8b, v21.8b
+	WORD $0x4e35c335 // smull2 v21.8h, v25.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8d // sadalp v13.4s, v20.8h
+	VDUP V29.S[0], V21.S4
+	WORD $0x0e35c334 // smull v20.8h, v25.8b, v21.8b
+	WORD $0x4e35c335 // smull2 v21.8h, v25.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a91 // sadalp v17.4s, v20.8h
+	FLDPQ 64(R11), (F24, F25)
+	VEOR V31.B16, V24.B16, V24.B16
+	VDUP V28.S[0], V21.S4
+	WORD $0x0e35c314 // smull v20.8h, v24.8b, v21.8b
+	WORD $0x4e35c315 // smull2 v21.8h, v24.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8e // sadalp v14.4s, v20.8h
+	VDUP V29.S[0], V21.S4
+	WORD $0x0e35c314 // smull v20.8h, v24.8b, v21.8b
+	WORD $0x4e35c315 // smull2 v21.8h, v24.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a92 // sadalp v18.4s, v20.8h
+	VEOR V31.B16, V25.B16, V25.B16
+	VDUP V28.S[0], V21.S4
+	WORD $0x0e35c334 // smull v20.8h, v25.8b, v21.8b
+	WORD $0x4e35c335 // smull2 v21.8h, v25.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8f // sadalp v15.4s, v20.8h
+	VDUP V29.S[0], V21.S4
+	WORD $0x0e35c334 // smull v20.8h, v25.8b, v21.8b
+	WORD $0x4e35c335 // smull2 v21.8h, v25.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a93 // sadalp v19.4s, v20.8h
+	FLDPQ 96(R11), (F24, F25)
+	VEOR V31.B16, V24.B16, V24.B16
+	VDUP V28.S[1], V21.S4
+	WORD $0x0e35c314 // smull v20.8h, v24.8b, v21.8b
+	WORD $0x4e35c315 // smull2 v21.8h, v24.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8c // sadalp v12.4s, v20.8h
+	VDUP V29.S[1], V21.S4
+	WORD $0x0e35c314 // smull v20.8h, v24.8b, v21.8b
+	WORD $0x4e35c315 // smull2 v21.8h, v24.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a90 // sadalp v16.4s, v20.8h
+	VEOR V31.B16, V25.B16, V25.B16
+	VDUP V28.S[1], V21.S4
+	WORD $0x0e35c334 // smull v20.8h, v25.8b, v21.8b
+	WORD $0x4e35c335 // smull2 v21.8h, v25.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8d // sadalp v13.4s, v20.8h
+	VDUP V29.S[1], V21.S4
+	WORD $0x0e35c334 // smull v20.8h, v25.8b, v21.8b
+	WORD $0x4e35c335 // smull2 v21.8h, v25.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a91 // sadalp v17.4s, v20.8h
+	FLDPQ 128(R11), (F24, F25)
+	VEOR V31.B16, V24.B16, V24.B16
+	VDUP V28.S[1], V21.S4
+	WORD $0x0e35c314 // smull v20.8h, v24.8b, v21.8b
+	WORD $0x4e35c315 // smull2 v21.8h, v24.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8e // sadalp v14.4s, v20.8h
+	VDUP V29.S[1], V21.S4
+	WORD $0x0e35c314 // smull v20.8h, v24.8b, v21.8b
+	WORD $0x4e35c315 // smull2 v21.8h, v24.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a92 // sadalp v18.4s, v20.8h
+	VEOR V31.B16, V25.B16, V25.B16
+	VDUP V28.S[1], V21.S4
+	WORD $0x0e35c334 // smull v20.8h, v25.8b, v21.8b
+	WORD $0x4e35c335 // smull2 v21.8h, v25.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8f // sadalp v15.4s, v20.8h
+	VDUP V29.S[1], V21.S4
+	WORD $0x0e35c334 // smull v20.8h, v25.8b, v21.8b
+	WORD $0x4e35c335 // smull2 v21.8h, v25.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a93 // sadalp v19.4s, v20.8h
+	FLDPQ 160(R11), (F24, F25)
+	VEOR V31.B16, V24.B16, V24.B16
+	VDUP V28.S[2], V21.S4
+	WORD $0x0e35c314 // smull v20.8h, v24.8b, v21.8b
+	WORD $0x4e35c315 // smull2 v21.8h, v24.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8c // sadalp v12.4s, v20.8h
+	VDUP V29.S[2], V21.S4
+	WORD $0x0e35c314 // smull v20.8h, v24.8b, v21.8b
+	WORD $0x4e35c315 // smull2 v21.8h, v24.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a90 // sadalp v16.4s, v20.8h
+	VEOR V31.B16, V25.B16, V25.B16
+	VDUP V28.S[2], V21.S4
+	WORD $0x0e35c334 // smull v20.8h, v25.8b, v21.8b
+	WORD $0x4e35c335 // smull2 v21.8h, v25.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8d // sadalp v13.4s, v20.8h
+	VDUP V29.S[2], V21.S4
+	WORD $0x0e35c334 // smull v20.8h, v25.8b, v21.8b
+	WORD $0x4e35c335 // smull2 v21.8h, v25.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a91 // sadalp v17.4s, v20.8h
+	FLDPQ 192(R11), (F24, F25)
+	VEOR V31.B16, V24.B16, V24.B16
+	VDUP V28.S[2], V21.S4
+	WORD $0x0e35c314 // smull v20.8h, v24.8b, v21.8b
+	WORD $0x4e35c315 // smull2 v21.8h, v24.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8e // sadalp v14.4s, v20.8h
+	VDUP V29.S[2], V21.S4
+	WORD $0x0e35c314 // smull v20.8h, v24.8b, v21.8b
+	WORD $0x4e35c315 // smull2 v21.8h, v24.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a92 // sadalp v18.4s, v20.8h
+	VEOR V31.B16, V25.B16, V25.B16
+	VDUP V28.S[2], V21.S4
+	WORD $0x0e35c334 // smull v20.8h, v25.8b, v21.8b
+	WORD $0x4e35c335 // smull2 v21.8h, v25.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8f // sadalp v15.4s, v20.8h
+	VDUP V29.S[2], V21.S4
+	WORD $0x0e35c334 // smull v20.8h, v25.8b, v21.8b
+	WORD $0x4e35c335 // smull2 v21.8h, v25.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a93 // sadalp v19.4s, v20.8h
+	FLDPQ 224(R11), (F24, F25)
+	VEOR V31.B16, V24.B16, V24.B16
+	VDUP V28.S[3], V21.S4
+	WORD $0x0e35c314 // smull v20.8h, v24.8b, v21.8b
+	WORD $0x4e35c315 // smull2 v21.8h, v24.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8c // sadalp v12.4s, v20.8h
+	VDUP V29.S[3], V21.S4
+	WORD $0x0e35c314 // smull v20.8h, v24.8b, v21.8b
+	WORD $0x4e35c315 // smull2 v21.8h, v24.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a90 // sadalp v16.4s, v20.8h
+	VEOR V31.B16, V25.B16, V25.B16
+	VDUP V28.S[3], V21.S4
+	WORD $0x0e35c334 // smull v20.8h, v25.8b, v21.8b
+	WORD $0x4e35c335 // smull2 v21.8h, v25.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8d // sadalp v13.4s, v20.8h
+	VDUP V29.S[3], V21.S4
+	WORD $0x0e35c334 // smull v20.8h, v25.8b, v21.8b
+	WORD $0x4e35c335 // smull2 v21.8h, v25.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a91 // sadalp v17.4s, v20.8h
+	FLDPQ 256(R11), (F24, F25)
+	VEOR V31.B16, V24.B16, V24.B16
+	VDUP V28.S[3], V21.S4
+	WORD $0x0e35c314 // smull v20.8h, v24.8b, v21.8b
+	WORD $0x4e35c315 // smull2 v21.8h, v24.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8e // sadalp v14.4s, v20.8h
+	VDUP V29.S[3], V21.S4
+	WORD $0x0e35c314 // smull v20.8h, v24.8b, v21.8b
+	WORD $0x4e35c315 // smull2 v21.8h, v24.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a92 // sadalp v18.4s, v20.8h
+	VEOR V31.B16, V25.B16, V25.B16
+	VDUP V28.S[3], V21.S4
+	WORD $0x0e35c334 // smull v20.8h, v25.8b, v21.8b
+	WORD $0x4e35c335 // smull2 v21.8h, v25.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8f // sadalp v15.4s, v20.8h
+	VDUP V29.S[3], V21.S4
+	WORD $0x0e35c334 // smull v20.8h, v25.8b, v21.8b
+	WORD $0x4e35c335 // smull2 v21.8h, v25.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a93 // sadalp v19.4s, v20.8h
+	FMOVQ 16(R19), F28
+	FMOVQ 16(R20), F29
+	FLDPQ 288(R11), (F24, F25)
+	VEOR V31.B16, V24.B16, V24.B16
+	VDUP V28.S[0], V21.S4
+	WORD $0x0e35c314 // smull v20.8h, v24.8b, v21.8b
+	WORD $0x4e35c315 // smull2 v21.8h, v24.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8c // sadalp v12.4s, v20.8h
+	VDUP V29.S[0], V21.S4
+	WORD $0x0e35c314 // smull v20.8h, v24.8b, v21.8b
+	WORD $0x4e35c315 // smull2 v21.8h, v24.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a90 // sadalp v16.4s, v20.8h
+	VEOR V31.B16, V25.B16, V25.B16
+	VDUP V28.S[0], V21.S4
+	WORD $0x0e35c334 // smull v20.8h, v25.8b, v21.8b
+	WORD $0x4e35c335 // smull2 v21.8h, v25.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8d // sadalp v13.4s, v20.8h
+	VDUP V29.S[0], V21.S4
+	WORD $0x0e35c334 // smull v20.8h, v25.8b, v21.8b
+	WORD $0x4e35c335 // smull2 v21.8h, v25.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a91 // sadalp v17.4s, v20.8h
+	FLDPQ 320(R11), (F24, F25)
+	VEOR V31.B16, V24.B16, V24.B16
+	VDUP V28.S[0], V21.S4
+	WORD $0x0e35c314 // smull v20.8h, v24.8b, v21.8b
+	WORD $0x4e35c315 // smull2 v21.8h, v24.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8e // sadalp v14.4s, v20.8h
+	VDUP V29.S[0], V21.S4
+	WORD $0x0e35c314 // smull v20.8h, v24.8b, v21.8b
+	WORD $0x4e35c315 // smull2 v21.8h, v24.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a92 // sadalp v18.4s, v20.8h
+	VEOR V31.B16, V25.B16, V25.B16
+	VDUP V28.S[0], V21.S4
+	WORD $0x0e35c334 // smull v20.8h, v25.8b, v21.8b
+	WORD $0x4e35c335 // smull2 v21.8h, v25.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8f // sadalp v15.4s, v20.8h
+	VDUP V29.S[0], V21.S4
+	WORD $0x0e35c334 // smull v20.8h, v25.8b, v21.8b
+	WORD $0x4e35c335 // smull2 v21.8h, v25.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a93 // sadalp v19.4s, v20.8h
+	FLDPQ 352(R11), (F24, F25)
+	VEOR V31.B16, V24.B16, V24.B16
+	VDUP V28.S[1], V21.S4
+	WORD $0x0e35c314 // smull v20.8h, v24.8b, v21.8b
+	WORD $0x4e35c315 // smull2 v21.8h, v24.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8c // sadalp v12.4s, v20.8h
+	VDUP V29.S[1], V21.S4
+	WORD $0x0e35c314 // smull v20.8h, v24.8b, v21.8b
+	WORD $0x4e35c315 // smull2 v21.8h, v24.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a90 // sadalp v16.4s, v20.8h
+	VEOR V31.B16, V25.B16, V25.B16
+	VDUP V28.S[1], V21.S4
+	WORD $0x0e35c334 // smull v20.8h, v25.8b, v21.8b
+	WORD $0x4e35c335 // smull2 v21.8h, v25.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8d // sadalp v13.4s, v20.8h
+	VDUP V29.S[1], V21.S4
+	WORD $0x0e35c334 // smull v20.8h, v25.8b, v21.8b
+	WORD $0x4e35c335 // smull2 v21.8h, v25.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a91 // sadalp v17.4s, v20.8h
+	FLDPQ 384(R11), (F24, F25)
+	VEOR V31.B16, V24.B16, V24.B16
+	VDUP V28.S[1], V21.S4
+	WORD $0x0e35c314 // smull v20.8h, v24.8b, v21.8b
+	WORD $0x4e35c315 // smull2 v21.8h, v24.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8e // sadalp v14.4s, v20.8h
+	VDUP V29.S[1], V21.S4
+	WORD $0x0e35c314 // smull v20.8h, v24.8b, v21.8b
+	WORD $0x4e35c315 // smull2 v21.8h, v24.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a92 // sadalp v18.4s, v20.8h
+	VEOR V31.B16, V25.B16, V25.B16
+	VDUP V28.S[1], V21.S4
+	WORD $0x0e35c334 // smull v20.8h, v25.8b, v21.8b
+	WORD $0x4e35c335 // smull2 v21.8h, v25.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8f // sadalp v15.4s, v20.8h
+	VDUP V29.S[1], V21.S4
+	WORD $0x0e35c334 // smull v20.8h, v25.8b, v21.8b
+	WORD $0x4e35c335 // smull2 v21.8h, v25.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a93 // sadalp v19.4s, v20.8h
+	FLDPQ 416(R11), (F24, F25)
+	VEOR V31.B16, V24.B16, V24.B16
+	VDUP V28.S[2], V21.S4
+	WORD $0x0e35c314 // smull v20.8h, v24.8b, v21.8b
+	WORD $0x4e35c315 // smull2 v21.8h, v24.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8c // sadalp v12.4s, v20.8h
+	VDUP V29.S[2], V21.S4
+	WORD $0x0e35c314 // smull v20.8h, v24.8b, v21.8b
+	WORD $0x4e35c315 // smull2 v21.8h, v24.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a90 // sadalp v16.4s, v20.8h
+	VEOR V31.B16, V25.B16, V25.B16
+	VDUP V28.S[2], V21.S4
+	WORD $0x0e35c334 // smull v20.8h, v25.8b, v21.8b
+	WORD $0x4e35c335 // smull2 v21.8h, v25.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8d // sadalp v13.4s, v20.8h
+	VDUP V29.S[2], V21.S4
+	WORD $0x0e35c334 // smull v20.8h, v25.8b, v21.8b
+	WORD $0x4e35c335 // smull2 v21.8h, v25.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a91 // sadalp v17.4s, v20.8h
+	FLDPQ 448(R11), (F24, F25)
+	VEOR V31.B16, V24.B16, V24.B16
+	VDUP V28.S[2], V21.S4
+	WORD $0x0e35c314 // smull v20.8h, v24.8b, v21.8b
+	WORD $0x4e35c315 // smull2 v21.8h, v24.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8e // sadalp v14.4s, v20.8h
+	VDUP V29.S[2], V21.S4
+	WORD $0x0e35c314 // smull v20.8h, v24.8b, v21.8b
+	WORD $0x4e35c315 // smull2 v21.8h, v24.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a92 // sadalp v18.4s, v20.8h
+	VEOR V31.B16, V25.B16, V25.B16
+	VDUP V28.S[2], V21.S4
+	WORD $0x0e35c334 // smull v20.8h, v25.8b, v21.8b
+	WORD $0x4e35c335 // smull2 v21.8h, v25.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8f // sadalp v15.4s, v20.8h
+	VDUP V29.S[2], V21.S4
+	WORD $0x0e35c334 // smull v20.8h, v25.8b, v21.8b
+	WORD $0x4e35c335 // smull2 v21.8h, v25.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a93 // sadalp v19.4s, v20.8h
+	FLDPQ 480(R11), (F24, F25)
+	VEOR V31.B16, V24.B16, V24.B16
+	VDUP V28.S[3], V21.S4
+	WORD $0x0e35c314 // smull v20.8h, v24.8b, v21.8b
+	WORD $0x4e35c315 // smull2 v21.8h, v24.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8c // sadalp v12.4s, v20.8h
+	VDUP V29.S[3], V21.S4
+	WORD $0x0e35c314 // smull v20.8h, v24.8b, v21.8b
+	WORD $0x4e35c315 // smull2 v21.8h, v24.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a90 // sadalp v16.4s, v20.8h
+	VEOR V31.B16, V25.B16, V25.B16
+	VDUP V28.S[3], V21.S4
+	WORD $0x0e35c334 // smull v20.8h, v25.8b, v21.8b
+	WORD $0x4e35c335 // smull2 v21.8h, v25.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8d // sadalp v13.4s, v20.8h
+	VDUP V29.S[3], V21.S4
+	WORD $0x0e35c334 // smull v20.8h, v25.8b, v21.8b
+	WORD $0x4e35c335 // smull2 v21.8h, v25.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a91 // sadalp v17.4s, v20.8h
+	FLDPQ 512(R11), (F24, F25)
+	VEOR V31.B16, V24.B16, V24.B16
+	VDUP V28.S[3], V21.S4
+	WORD $0x0e35c314 // smull v20.8h, v24.8b, v21.8b
+	WORD $0x4e35c315 // smull2 v21.8h, v24.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8e // sadalp v14.4s, v20.8h
+	VDUP V29.S[3], V21.S4
+	WORD $0x0e35c314 // smull v20.8h, v24.8b, v21.8b
+	WORD $0x4e35c315 // smull2 v21.8h, v24.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a92 // sadalp v18.4s, v20.8h
+	VEOR V31.B16, V25.B16, V25.B16
+	VDUP V28.S[3], V21.S4
+	WORD $0x0e35c334 // smull v20.8h, v25.8b, v21.8b
+	WORD $0x4e35c335 // smull2 v21.8h, v25.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8f // sadalp v15.4s, v20.8h
+	VDUP V29.S[3], V21.S4
+	WORD $0x0e35c334 // smull v20.8h, v25.8b, v21.8b
+	WORD $0x4e35c335 // smull2 v21.8h, v25.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a93 // sadalp v19.4s, v20.8h
+	FLDPQ 0(R11), (F25, F27)
+	WORD $0x2e613b38 // shll v24.4s, v25.4h, #16
+	WORD $0x6e613b39 // shll2 v25.4s, v25.8h, #16
+	WORD $0x2e613b7a // shll v26.4s, v27.4h, #16
+	WORD $0x6e613b7b // shll2 v27.4s, v27.8h, #16
+	FMOVS 32(R19), F28
+	WORD $0x4f9c931d // fmul v29.4s, v24.4s, v28.s[0]
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x4e3dcd80 // fmla v0.4s, v12.4s, v29.4s
+	WORD $0x4f9c933d // fmul v29.4s, v25.4s, v28.s[0]
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4e3dcda1 // fmla v1.4s, v13.4s, v29.4s
+	WORD $0x4f9c935d // fmul v29.4s, v26.4s, v28.s[0]
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4e3dcdc2 // fmla v2.4s, v14.4s, v29.4s
+	WORD $0x4f9c937d // fmul v29.4s, v27.4s, v28.s[0]
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x4e3dcde3 // fmla v3.4s, v15.4s, v29.4s
+	FMOVS 32(R20), F28
+	WORD $0x4f9c931d // fmul v29.4s, v24.4s, v28.s[0]
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x4e3dce04 // fmla v4.4s, v16.4s, v29.4s
+	WORD $0x4f9c933d // fmul v29.4s, v25.4s, v28.s[0]
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4e3dce25 // fmla v5.4s, v17.4s, v29.4s
+	WORD $0x4f9c935d // fmul v29.4s, v26.4s, v28.s[0]
+	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
+	WORD $0x4e3dce46 // fmla v6.4s, v18.4s, v29.4s
+	WORD $0x4f9c937d // fmul v29.4s, v27.4s, v28.s[0]
+	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
+	WORD $0x4e3dce67 // fmla v7.4s, v19.4s, v29.4s
+	ADD $544, R11
+	ADD $40, R19
+	ADD $40, R20
+	SUBS $1, R8
+	BGT group
+	MOVD 8(R6), R9
+	ADD R9<<2, R0, R9
+	FSTPQ (F0, F1), 0(R9)
+	FSTPQ (F2, F3), 32(R9)
+	ADD R1, R9
+	FSTPQ (F4, F5), 0(R9)
+	FSTPQ (F6, F7), 32(R9)
+	ADD R1, R9
+	ADD $16, R6
+	SUBS $1, R7
+	BGT tile
+	RET
+
+// func dotInt8DotProdx3(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
+TEXT ·dotInt8DotProdx3(SB), NOSPLIT, $0-56
+	MOVD out+0(FP), R0
+	MOVD outStride+8(FP), R1
+	LSL $2, R1
+	MOVD a+16(FP), R2
+	MOVD b+32(FP), R4
+	MOVD panels+40(FP), R6
+	MOVD n+48(FP), R7
+	MOVD groups+24(FP), R3
+	MOVD $40, R9
+	MUL R9, R3
+	VMOVI $128, V31.B16
+
+tile:
+	MOVD (R6), R11
+	ADD R11<<2, R4, R11
+	MOVD R2, R19
+	ADD R3, R19, R20
+	ADD R3, R20, R21
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+	VMOVI $0, V11.B16
+	MOVD groups+24(FP), R8
+
+group:
+	PRFM 2048(R11), PLDL1KEEP
+	PRFM 2112(R11), PLDL1KEEP
+	PRFM 2176(R11), PLDL1KEEP
+	PRFM 2240(R11), PLDL1KEEP
+	PRFM 2304(R11), PLDL1KEEP
+	PRFM 2368(R11), PLDL1KEEP
+	PRFM 2432(R11), PLDL1KEEP
+	PRFM 2496(R11), PLDL1KEEP
+	PRFM 2560(R11), PLDL1KEEP
+	VMOVI $0, V12.B16
+	VMOVI $0, V13.B16
+	VMOVI $0, V14.B16
+	VMOVI $0, V15.B16
+	VMOVI $0, V16.B16
+	VMOVI $0, V17.B16
+	VMOVI $0, V18.B16
+	VMOVI $0, V19.B16
+	VMOVI $0, V20.B16
+	VMOVI $0, V21.B16
+	VMOVI $0, V22.B16
+	VMOVI $0, V23.B16
+	FMOVQ 0(R19), F28
+	FMOVQ 0(R20), F29
+	FMOVQ 0(R21), F30
+	FLDPQ 32(R11), (F24, F25)
+	VEOR V31.B16, V24.B16, V24.B16
+	WORD $0x4f9ce30c // sdot v12.4s, v24.16b, v28.4b[0]
+	WORD $0x4f9de310 // sdot v16.4s, v24.16b, v29.4b[0]
+	WORD $0x4f9ee314 // sdot v20.4s, v24.16b, v30.4b[0]
+	VEOR V31.B16, V25.B16, V25.B16
+	WORD $0x4f9ce32d // sdot v13.4s, v25.16b, v28.4b[0]
+	WORD $0x4f9de331 // sdot v17.4s, v25.16b, v29.4b[0]
+	WORD $0x4f9ee335 // sdot v21.4s, v25.16b, v30.4b[0]
+	FLDPQ 64(R11), (F24, F25)
+	VEOR V31.B16, V24.B16, V24.B16
+	WORD $0x4f9ce30e // sdot v14.4s, v24.16b, v28.4b[0]
+	WORD $0x4f9de312 // sdot v18.4s, v24.16b, v29.4b[0]
+	WORD $0x4f9ee316 // sdot v22.4s, v24.16b, v30.4b[0]
+	VEOR V31.B16, V25.B16, V25.B16
+	WORD $0x4f9ce32f // sdot v15.4s, v25.16b, v28.4b[0]
+	WORD $0x4f9de333 // sdot v19.4s, v25.16b, v29.4b[0]
+	WORD $0x4f9ee337 // sdot v23.4s, v25.16b, v30.4b[0]
+	FLDPQ 96(R11), (F24, F25)
+	VEOR V31.B16, V24.B16, V24.B16
+	WORD $0x4fbce30c // sdot v12.4s, v24.16b, v28.4b[1]
+	WORD $0x4fbde310 // sdot v16.4s, v24.16b, v29.4b[1]
+	WORD $0x4fbee314 // sdot v20.4s, v24.16b, v30.4b[1]
+	VEOR V31.B16, V25.B16, V25.B16
+	WORD $0x4fbce32d // sdot v13.4s, v25.16b, v28.4b[1]
+	WORD $0x4fbde331 // sdot v17.4s, v25.16b, v29.4b[1]
+	WORD $0x4fbee335 // sdot v21.4s, v25.16b, v30.4b[1]
+	FLDPQ 128(R11), (F24, F25)
+	VEOR V31.B16, V24.B16, V24.B16
+	WORD $0x4fbce30e // sdot v14.4s, v24.16b, v28.4b[1]
+	WORD $0x4fbde312 // sdot v18.4s, v24.16b, v29.4b[1]
+	WORD $0x4fbee316 // sdot v22.4s, v24.16b, v30.4b[1]
+	VEOR V31.B16, V25.B16, V25.B16
+	WORD $0x4fbce32f // sdot v15.4s, v25.16b, v28.4b[1]
+	WORD $0x4fbde333 // sdot v19.4s, v25.16b, v29.4b[1]
+	WORD $0x4fbee337 // sdot v23.4s, v25.16b, v30.4b[1]
+	FLDPQ 160(R11), (F24, F25)
+	VEOR V31.B16, V24.B16, V24.B16
+	WORD $0x4f9ceb0c // sdot v12.4s, v24.16b, v28.4b[2]
+	WORD $0x4f9deb10 // sdot v16.4s, v24.16b, v29.4b[2]
+	WORD $0x4f9eeb14 // sdot v20.4s, v24.16b, v30.4b[2]
+	VEOR V31.B16, V25.B16, V25.B16
+	WORD $0x4f9ceb2d // sdot v13.4s, v25.16b, v28.4b[2]
+	WORD $0x4f9deb31 // sdot v17.4s, v25.16b, v29.4b[2]
+	WORD $0x4f9eeb35 // sdot v21.4s, v25.16b, v30.4b[2]
+	FLDPQ 192(R11), (F24, F25)
+	VEOR V31.B16, V24.B16, V24.B16
+	WORD $0x4f9ceb0e // sdot v14.4s, v24.16b, v28.4b[2]
+	WORD $0x4f9deb12 // sdot v18.4s, v24.16b, v29.4b[2]
+	WORD $0x4f9eeb16 // sdot v22.4s, v24.16b, v30.4b[2]
+	VEOR V31.B16, V25.B16, V25.B16
+	WORD $0x4f9ceb2f // sdot v15.4s, v25.16b, v28.4b[2]
+	WORD $0x4f9deb33 // sdot v19.4s, v25.16b, v29.4b[2]
+	WORD $0x4f9eeb37 // sdot v23.4s, v25.16b, v30.4b[2]
+	FLDPQ 224(R11), (F24, F25)
+	VEOR V31.B16, V24.B16, V24.B16
+	WORD $0x4fbceb0c // sdot v12.4s, v24.16b, v28.4b[3]
+	WORD $0x4fbdeb10 // sdot v16.4s, v24.16b, v29.4b[3]
+	WORD $0x4fbeeb14 // sdot v20.4s, v24.16b, v30.4b[3]
+	VEOR V31.B16, V25.B16, V25.B16
+	WORD $0x4fbceb2d // sdot v13.4s, v25.16b, v28.4b[3]
+	WORD $0x4fbdeb31 // sdot v17.4s, v25.16b, v29.4b[3]
+	WORD $0x4fbeeb35 // sdot v21.4s, v25.16b, v30.4b[3]
+	FLDPQ 256(R11), (F24, F25)
+	VEOR V31.B16, V24.B16, V24.B16
+	WORD $0x4fbceb0e // sdot v14.4s, v24.16b, v28.4b[3]
+	WORD $0x4fbdeb12 // sdot v18.4s, v24.16b, v29.4b[3]
+	WORD $0x4fbeeb16 // sdot v22.4s, v24.16b, v30.4b[3]
+	VEOR V31.B16, V25.B16, V25.B16
+	WORD $0x4fbceb2f // sdot v15.4s, v25.16b, v28.4b[3]
+	WORD $0x4fbdeb33 // sdot v19.4s, v25.16b, v29.4b[3]
+	WORD $0x4fbeeb37 // sdot v23.4s, v25.16b, v30.4b[3]
+	FMOVQ 16(R19), F28
+	FMOVQ 16(R20), F29
+	FMOVQ 16(R21), F30
+	FLDPQ 288(R11), (F24, F25)
+	VEOR V31.B16, V24.B16, V24.B16
+	WORD $0x4f9ce30c // sdot v12.4s, v24.16b, v28.4b[0]
+	WORD $0x4f9de310 // sdot v16.4s, v24.16b, v29.4b[0]
+	WORD $0x4f9ee314 // sdot v20.4s, v24.16b, v30.4b[0]
+	VEOR V31.B16, V25.B16, V25.B16
+	WORD $0x4f9ce32d // sdot v13.4s, v25.16b, v28.4b[0]
+	WORD $0x4f9de331 // sdot v17.4s, v25.16b, v29.4b[0]
+	WORD $0x4f9ee335 // sdot v21.4s, v25.16b, v30.4b[0]
+	FLDPQ 320(R11), (F24, F25)
+	VEOR V31.B16, V24.B16, V24.B16
+	WORD $0x4f9ce30e // sdot v14.4s, v24.16b, v28.4b[0]
+	WORD $0x4f9de312 // sdot v18.4s, v24.16b, v29.4b[0]
+	WORD $0x4f9ee316 // sdot v22.4s, v24.16b, v30.4b[0]
+	VEOR V31.B16, V25.B16, V25.B16
+	WORD $0x4f9ce32f // sdot v15.4s, v25.16b, v28.4b[0]
+	WORD $0x4f9de333 // sdot v19.4s, v25.16b, v29.4b[0]
+	WORD $0x4f9ee337 // sdot v23.4s, v25.16b, v30.4b[0]
+	FLDPQ 352(R11), (F24, F25)
+	VEOR V31.B16, V24.B16, V24.B16
+	WORD $0x4fbce30c // sdot v12.4s, v24.16b, v28.4b[1]
+	WORD $0x4fbde310 // sdot v16.4s, v24.16b, v29.4b[1]
+	WORD $0x4fbee314 // sdot v20.4s, v24.16b, v30.4b[1]
+	VEOR V31.B16, V25.B16, V25.B16
+	WORD $0x4fbce32d // sdot v13.4s, v25.16b, v28.4b[1]
+	WORD $0x4fbde331 // sdot v17.4s, v25.16b, v29.4b[1]
+	WORD $0x4fbee335 // sdot v21.4s, v25.16b, v30.4b[1]
+	FLDPQ 384(R11), (F24, F25)
+	VEOR V31.B16, V24.B16, V24.B16
+	WORD $0x4fbce30e // sdot v14.4s, v24.16b, v28.4b[1]
+	WORD $0x4fbde312 // sdot v18.4s, v24.16b, v29.4b[1]
+	WORD $0x4fbee316 // sdot v22.4s, v24.16b, v30.4b[1]
+	VEOR V31.B16, V25.B16, V25.B16
+	WORD $0x4fbce32f // sdot v15.4s, v25.16b, v28.4b[1]
+	WORD $0x4fbde333 // sdot v19.4s, v25.16b, v29.4b[1]
+	WORD $0x4fbee337 // sdot v23.4s, v25.16b, v30.4b[1]
+	FLDPQ 416(R11), (F24, F25)
+	VEOR V31.B16, V24.B16, V24.B16
+	WORD $0x4f9ceb0c // sdot v12.4s, v24.16b, v28.4b[2]
+	WORD $0x4f9deb10 // sdot v16.4s, v24.16b, v29.4b[2]
+	WORD $0x4f9eeb14 // sdot v20.4s, v24.16b, v30.4b[2]
+	VEOR V31.B16, V25.B16, V25.B16
+	WORD $0x4f9ceb2d // sdot v13.4s, v25.16b, v28.4b[2]
+	WORD $0x4f9deb31 // sdot v17.4s, v25.16b, v29.4b[2]
+	WORD $0x4f9eeb35 // sdot v21.4s, v25.16b, v30.4b[2]
+	FLDPQ 448(R11), (F24, F25)
+	VEOR V31.B16, V24.B16, V24.B16
+	WORD $0x4f9ceb0e // sdot v14.4s, v24.16b, v28.4b[2]
+	WORD $0x4f9deb12 // sdot v18.4s, v24.16b, v29.4b[2]
+	WORD $0x4f9eeb16 // sdot v22.4s, v24.16b, v30.4b[2]
+	VEOR V31.B16, V25.B16, V25.B16
+	WORD $0x4f9ceb2f // sdot v15.4s, v25.16b, v28.4b[2]
+	WORD $0x4f9deb33 // sdot v19.4s, v25.16b, v29.4b[2]
+	WORD $0x4f9eeb37 // sdot v23.4s, v25.16b, v30.4b[2]
+	FLDPQ 480(R11), (F24, F25)
+	VEOR V31.B16, V24.B16, V24.B16
+	WORD $0x4fbceb0c // sdot v12.4s, v24.16b, v28.4b[3]
+	WORD $0x4fbdeb10 // sdot v16.4s, v24.16b, v29.4b[3]
+	WORD $0x4fbeeb14 // sdot v20.4s, v24.16b, v30.4b[3]
+	VEOR V31.B16, V25.B16, V25.B16
+	WORD $0x4fbceb2d // sdot v13.4s, v25.16b, v28.4b[3]
+	WORD $0x4fbdeb31 // sdot v17.4s, v25.16b, v29.4b[3]
+	WORD $0x4fbeeb35 // sdot v21.4s, v25.16b, v30.4b[3]
+	FLDPQ 512(R11), (F24, F25)
+	VEOR V31.B16, V24.B16, V24.B16
+	WORD $0x4fbceb0e // sdot v14.4s, v24.16b, v28.4b[3]
+	WORD $0x4fbdeb12 // sdot v18.4s, v24.16b, v29.4b[3]
+	WORD $0x4fbeeb16 // sdot v22.4s, v24.16b, v30.4b[3]
+	VEOR V31.B16, V25.B16, V25.B16
+	WORD $0x4fbceb2f // sdot v15.4s, v25.16b, v28.4b[3]
+	WORD $0x4fbdeb33 // sdot v19.4s, v25.16b, v29.4b[3]
+	WORD $0x4fbeeb37 // sdot v23.4s, v25.16b, v30.4b[3]
+	FLDPQ 0(R11), (F25, F27)
+	WORD $0x2e613b38 // shll v24.4s, v25.4h, #16
+	WORD $0x6e613b39 // shll2 v25.4s, v25.8h, #16
+	WORD $0x2e613b7a // shll v26.4s, v27.4h, #16
+	WORD $0x6e613b7b // shll2 v27.4s, v27.8h, #16
+	FMOVS 32(R19), F28
+	WORD $0x4f9c931d // fmul v29.4s, v24.4s, v28.s[0]
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x4e3dcd80 // fmla v0.4s, v12.4s, v29.4s
+	WORD $0x4f9c933d // fmul v29.4s, v25.4s, v28.s[0]
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4e3dcda1 // fmla v1.4s, v13.4s, v29.4s
+	WORD $0x4f9c935d // fmul v29.4s, v26.4s, v28.s[0]
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4e3dcdc2 // fmla v2.4s, v14.4s, v29.4s
+	WORD $0x4f9c937d // fmul v29.4s, v27.4s, v28.s[0]
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x4e3dcde3 // fmla v3.4s, v15.4s, v29.4s
+	FMOVS 32(R20), F28
+	WORD $0x4f9c931d // fmul v29.4s, v24.4s, v28.s[0]
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x4e3dce04 // fmla v4.4s, v16.4s, v29.4s
+	WORD $0x4f9c933d // fmul v29.4s, v25.4s, v28.s[0]
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4e3dce25 // fmla v5.4s, v17.4s, v29.4s
+	WORD $0x4f9c935d // fmul v29.4s, v26.4s, v28.s[0]
+	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
+	WORD $0x4e3dce46 // fmla v6.4s, v18.4s, v29.4s
+	WORD $0x4f9c937d // fmul v29.4s, v27.4s, v28.s[0]
+	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
+	WORD $0x4e3dce67 // fmla v7.4s, v19.4s, v29.4s
+	FMOVS 32(R21), F28
+	WORD $0x4f9c931d // fmul v29.4s, v24.4s, v28.s[0]
+	WORD $0x4e21da94 // scvtf v20.4s, v20.4s
+	WORD $0x4e3dce88 // fmla v8.4s, v20.4s, v29.4s
+	WORD $0x4f9c933d // fmul v29.4s, v25.4s, v28.s[0]
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4e3dcea9 // fmla v9.4s, v21.4s, v29.4s
+	WORD $0x4f9c935d // fmul v29.4s, v26.4s, v28.s[0]
+	WORD $0x4e21dad6 // scvtf v22.4s, v22.4s
+	WORD $0x4e3dceca // fmla v10.4s, v22.4s, v29.4s
+	WORD $0x4f9c937d // fmul v29.4s, v27.4s, v28.s[0]
+	WORD $0x4e21daf7 // scvtf v23.4s, v23.4s
+	WORD $0x4e3dceeb // fmla v11.4s, v23.4s, v29.4s
+	ADD $544, R11
+	ADD $40, R19
+	ADD $40, R20
+	ADD $40, R21
+	SUBS $1, R8
+	BGT group
+	MOVD 8(R6), R9
+	ADD R9<<2, R0, R9
+	FSTPQ (F0, F1), 0(R9)
+	FSTPQ (F2, F3), 32(R9)
+	ADD R1, R9
+	FSTPQ (F4, F5), 0(R9)
+	FSTPQ (F6, F7), 32(R9)
+	ADD R1, R9
+	FSTPQ (F8, F9), 0(R9)
+	FSTPQ (F10, F11), 32(R9)
+	ADD R1, R9
+	ADD $16, R6
+	SUBS $1, R7
+	BGT tile
+	RET
+
+// func dotInt4DotProdx1(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
+TEXT ·dotInt4DotProdx1(SB), NOSPLIT, $0-56
+	MOVD out+0(FP), R0
+	MOVD outStride+8(FP), R1
+	LSL $2, R1
+	MOVD a+16(FP), R2
+	MOVD b+32(FP), R4
+	MOVD panels+40(FP), R6
+	MOVD n+48(FP), R7
+	MOVD groups+24(FP), R3
+	MOVD $40, R9
+	MUL R9, R3
+	VMOVI $15, V31.B16
+
+tile:
+	MOVD (R6), R11
+	ADD R11<<2, R4, R11
+	MOVD R2, R19
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	MOVD groups+24(FP), R8
+
+group:
+	PRFM 2048(R11), PLDL1KEEP
+	PRFM 2112(R11), PLDL1KEEP
+	PRFM 2176(R11), PLDL1KEEP
+	PRFM 2240(R11), PLDL1KEEP
+	PRFM 2304(R11), PLDL1KEEP
+	MOVW 36(R19), R9
+	NEG R9<<3, R9
+	VDUP R9, V12.S4
+	VMOV V12.B16, V13.B16
+	VMOV V12.B16, V14.B16
+	VMOV V12.B16, V15.B16
+	FMOVQ 0(R19), F28
+	FLDPQ 32(R11), (F24, F25)
+	VUSHR $4, V24.B16, V26.B16
+	VAND V31.B16, V24.B16, V24.B16
+	WORD $0x4f9ce30c // sdot v12.4s, v24.16b, v28.4b[0]
+	WORD $0x4fbce34c // sdot v12.4s, v26.16b, v28.4b[1]
+	VUSHR $4, V25.B16, V27.B16
+	VAND V31.B16, V25.B16, V25.B16
+	WORD $0x4f9ce32d // sdot v13.4s, v25.16b, v28.4b[0]
+	WORD $0x4fbce36d // sdot v13.4s, v27.16b, v28.4b[1]
+	FLDPQ 64(R11), (F24, F25)
+	VUSHR $4, V24.B16, V26.B16
+	VAND V31.B16, V24.B16, V24.B16
+	WORD $0x4f9ce30e // sdot v14.4s, v24.16b, v28.4b[0]
+	WORD $0x4fbce34e // sdot v14.4s, v26.16b, v28.4b[1]
+	VUSHR $4, V25.B16, V27.B16
+	VAND V31.B16, V25.B16, V25.B16
+	WORD $0x4f9ce32f // sdot v15.4s, v25.16b, v28.4b[0]
+	WORD $0x4fbce36f // sdot v15.4s, v27.16b, v28.4b[1]
+	FLDPQ 96(R11), (F24, F25)
+	VUSHR $4, V24.B16, V26.B16
+	VAND V31.B16, V24.B16, V24.B16
+	WORD $0x4f9ceb0c // sdot v12.4s, v24.16b, v28.4b[2]
+	WORD $0x4fbceb4c // sdot v12.4s, v26.16b, v28.4b[3]
+	VUSHR $4, V25.B16, V27.B16
+	VAND V31.B16, V25.B16, V25.B16
+	WORD $0x4f9ceb2d // sdot v13.4s, v25.16b, v28.4b[2]
+	WORD $0x4fbceb6d // sdot v13.4s, v27.16b, v28.4b[3]
+	FLDPQ 128(R11), (F24, F25)
+	VUSHR $4, V24.B16, V26.B16
+	VAND V31.B16, V24.B16, V24.B16
+	WORD $0x4f9ceb0e // sdot v14.4s, v24.16b, v28.4b[2]
+	WORD $0x4fbceb4e // sdot v14.4s, v26.16b, v28.4b[3]
+	VUSHR $4, V25.B16, V27.B16
+	VAND V31.B16, V25.B16, V25.B16
+	WORD $0x4f9ceb2f // sdot v15.4s, v25.16b, v28.4b[2]
+	WORD $0x4fbceb6f // sdot v15.4s, v27.16b, v28.4b[3]
+	FMOVQ 16(R19), F28
+	FLDPQ 160(R11), (F24, F25)
+	VUSHR $4, V24.B16, V26.B16
+	VAND V31.B16, V24.B16, V24.B16
+	WORD $0x4f9ce30c // sdot v12.4s, v24.16b, v28.4b[0]
+	WORD $0x4fbce34c // sdot v12.4s, v26.16b, v28.4b[1]
+	VUSHR $4, V25.B16, V27.B16
+	VAND V31.B16, V25.B16, V25.B16
+	WORD $0x4f9ce32d // sdot v13.4s, v25.16b, v28.4b[0]
+	WORD $0x4fbce36d // sdot v13.4s, v27.16b, v28.4b[1]
+	FLDPQ 192(R11), (F24, F25)
+	VUSHR $4, V24.B16, V26.B16
+	VAND V31.B16, V24.B16, V24.B16
+	WORD $0x4f9ce30e // sdot v14.4s, v24.16b, v28.4b[0]
+	WORD $0x4fbce34e // sdot v14.4s, v26.16b, v28.4b[1]
+	VUSHR $4, V25.B16, V27.B16
+	VAND V31.B16, V25.B16, V25.B16
+	WORD $0x4f9ce32f // sdot v15.4s, v25.16b, v28.4b[0]
+	WORD $0x4fbce36f // sdot v15.4s, v27.16b, v28.4b[1]
+	FLDPQ 224(R11), (F24, F25)
+	VUSHR $4, V24.B16, V26.B16
+	VAND V31.B16, V24.B16, V24.B16
+	WORD $0x4f9ceb0c // sdot v12.4s, v24.16b, v28.4b[2]
+	WORD $0x4fbceb4c // sdot v12.4s, v26.16b, v28.4b[3]
+	VUSHR $4, V25.B16, V27.B16
+	VAND V31.B16, V25.B16, V25.B16
+	WORD $0x4f9ceb2d // sdot v13.4s, v25.16b, v28.4b[2]
+	WORD $0x4fbceb6d // sdot v13.4s, v27.16b, v28.4b[3]
+	FLDPQ 256(R11), (F24, F25)
+	VUSHR $4, V24.B16, V26.B16
+	VAND V31.B16, V24.B16, V24.B16
+	WORD $0x4f9ceb0e // sdot v14.4s, v24.16b, v28.4b[2]
+	WORD $0x4fbceb4e // sdot v14.4s, v26.16b, v28.4b[3]
+	VUSHR $4, V25.B16, V27.B16
+	VAND V31.B16, V25.B16, V25.B16
+	WORD $0x4f9ceb2f // sdot v15.4s, v25.16b, v28.4b[2]
+	WORD $0x4fbceb6f // sdot v15.4s, v27.16b, v28.4b[3]
+	FLDPQ 0(R11), (F25, F27)
+	WORD $0x2e613b38 // shll v24.4s, v25.4h, #16
+	WORD $0x6e613b39 // shll2 v25.4s, v25.8h, #16
+	WORD $0x2e613b7a // shll v26.4s, v27.4h, #16
+	WORD $0x6e613b7b // shll2 v27.4s, v27.8h, #16
+	FMOVS 32(R19), F28
+	WORD $0x4f9c931d // fmul v29.4s, v24.4s, v28.s[0]
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x4e3dcd80 // fmla v0.4s, v12.4s, v29.4s
+	WORD $0x4f9c933d // fmul v29.4s, v25.4s, v28.s[0]
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4e3dcda1 // fmla v1.4s, v13.4s, v29.4s
+	WORD $0x4f9c935d // fmul v29.4s, v26.4s, v28.s[0]
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4e3dcdc2 // fmla v2.4s, v14.4s, v29.4s
+	WORD $0x4f9c937d // fmul v29.4s, v27.4s, v28.s[0]
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x4e3dcde3 // fmla v3.4s, v15.4s, v29.4s
+	ADD $288, R11
+	ADD $40, R19
+	SUBS $1, R8
+	BGT group
+	MOVD 8(R6), R9
+	ADD R9<<2, R0, R9
+	FSTPQ (F0, F1), 0(R9)
+	FSTPQ (F2, F3), 32(R9)
+	ADD R1, R9
+	ADD $16, R6
+	SUBS $1, R7
+	BGT tile
+	RET
+
+// func dotInt4NEONx1(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
+TEXT ·dotInt4NEONx1(SB), NOSPLIT, $0-56
+	MOVD out+0(FP), R0
+	MOVD outStride+8(FP), R1
+	LSL $2, R1
+	MOVD a+16(FP), R2
+	MOVD b+32(FP), R4
+	MOVD panels+40(FP), R6
+	MOVD n+48(FP), R7
+	MOVD groups+24(FP), R3
+	MOVD $40, R9
+	MUL R9, R3
+	VMOVI $15, V31.B16
+
+tile:
+	MOVD (R6), R11
+	ADD R11<<2, R4, R11
+	MOVD R2, R19
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	MOVD groups+24(FP), R8
+
+group:
+	PRFM 2048(R11), PLDL1KEEP
+	PRFM 2112(R11), PLDL1KEEP
+	PRFM 2176(R11), PLDL1KEEP
+	PRFM 2240(R11), PLDL1KEEP
+	PRFM 2304(R11), PLDL1KEEP
+	MOVW 36(R19), R9
+	NEG R9<<3, R9
+	VDUP R9, V12.S4
+	VMOV V12.B16, V13.B16
+	VMOV V12.B16, V14.B16
+	VMOV V12.B16, V15.B16
+	FMOVQ 0(R19), F28
+	FLDPQ 32(R11), (F24, F25)
+	VUSHR $4, V24.B16, V26.B16
+	VAND V31.B16, V24.B16, V24.B16
+	VDUP V28.S[0], V21.S4
+	WORD $0x0e35c314 // smull v20.8h, v24.8b, v21.8b
+	WORD $0x4e35c315 // smull2 v21.8h, v24.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8c // sadalp v12.4s, v20.8h
+	VDUP V28.S[1], V21.S4
+	WORD $0x0e35c354 // smull v20.8h, v26.8b, v21.8b
+	WORD $0x4e35c355 // smull2 v21.8h, v26.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8c // sadalp v12.4s, v20.8h
+	VUSHR $4, V25.B16, V27.B16
+	VAND V31.B16, V25.B16, V25.B16
+	VDUP V28.S[0], V21.S4
+	WORD $0x0e35c334 // smull v20.8h, v25.8b, v21.8b
+	WORD $0x4e35c335 // smull2 v21.8h, v25.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8d // sadalp v13.4s, v20.8h
+	VDUP V28.S[1], V21.S4
+	WORD $0x0e35c374 // smull v20.8h, v27.8b, v21.8b
+	WORD $0x4e35c375 // smull2 v21.8h, v27.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8d // sadalp v13.4s, v20.8h
+	FLDPQ 64(R11), (F24, F25)
+	VUSHR $4, V24.B16, V26.B16
+	VAND V31.B16, V24.B16, V24.B16
+	VDUP V28.S[0], V21.S4
+	WORD $0x0e35c314 // smull v20.8h, v24.8b, v21.8b
+	WORD $0x4e35c315 // smull2 v21.8h, v24.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8e // sadalp v14.4s, v20.8h
+	VDUP V28.S[1], V21.S4
+	WORD $0x0e35c354 // smull v20.8h, v26.8b, v21.8b
+	WORD $0x4e35c355 // smull2 v21.8h, v26.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8e // sadalp v14.4s, v20.8h
+	VUSHR $4, V25.B16, V27.B16
+	VAND V31.B16, V25.B16, V25.B16
+	VDUP V28.S[0], V21.S4
+	WORD $0x0e35c334 // smull v20.8h, v25.8b, v21.8b
+	WORD $0x4e35c335 // smull2 v21.8h, v25.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8f // sadalp v15.4s, v20.8h
+	VDUP V28.S[1], V21.S4
+	WORD $0x0e35c374 // smull v20.8h, v27.8b, v21.8b
+	WORD $0x4e35c375 // smull2 v21.8h, v27.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8f // sadalp v15.4s, v20.8h
+	FLDPQ 96(R11), (F24, F25)
+	VUSHR $4, V24.B16, V26.B16
+	VAND V31.B16, V24.B16, V24.B16
+	VDUP V28.S[2], V21.S4
+	WORD $0x0e35c314 // smull v20.8h, v24.8b, v21.8b
+	WORD $0x4e35c315 // smull2 v21.8h, v24.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8c // sadalp v12.4s, v20.8h
+	VDUP V28.S[3], V21.S4
+	WORD $0x0e35c354 // smull v20.8h, v26.8b, v21.8b
+	WORD $0x4e35c355 // smull2 v21.8h, v26.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8c // sadalp v12.4s, v20.8h
+	VUSHR $4, V25.B16, V27.B16
+	VAND V31.B16, V25.B16, V25.B16
+	VDUP V28.S[2], V21.S4
+	WORD $0x0e35c334 // smull v20.8h, v25.8b, v21.8b
+	WORD $0x4e35c335 // smull2 v21.8h, v25.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8d // sadalp v13.4s, v20.8h
+	VDUP V28.S[3], V21.S4
+	WORD $0x0e35c374 // smull v20.8h, v27.8b, v21.8b
+	WORD $0x4e35c375 // smull2 v21.8h, v27.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8d // sadalp v13.4s, v20.8h
+	FLDPQ 128(R11), (F24, F25)
+	VUSHR $4, V24.B16, V26.B16
+	VAND V31.B16, V24.B16, V24.B16
+	VDUP V28.S[2], V21.S4
+	WORD $0x0e35c314 // smull v20.8h, v24.8b, v21.8b
+	WORD $0x4e35c315 // smull2 v21.8h, v24.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8e // sadalp v14.4s, v20.8h
+	VDUP V28.S[3], V21.S4
+	WORD $0x0e35c354 // smull v20.8h, v26.8b, v21.8b
+	WORD $0x4e35c355 // smull2 v21.8h, v26.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8e // sadalp v14.4s, v20.8h
+	VUSHR $4, V25.B16, V27.B16
+	VAND V31.B16, V25.B16, V25.B16
+	VDUP V28.S[2], V21.S4
+	WORD $0x0e35c334 // smull v20.8h, v25.8b, v21.8b
+	WORD $0x4e35c335 // smull2 v21.8h, v25.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8f // sadalp v15.4s, v20.8h
+	VDUP V28.S[3], V21.S4
+	WORD $0x0e35c374 // smull v20.8h, v27.8b, v21.8b
+	WORD $0x4e35c375 // smull2 v21.8h, v27.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8f // sadalp v15.4s, v20.8h
+	FMOVQ 16(R19), F28
+	FLDPQ 160(R11), (F24, F25)
+	VUSHR $4, V24.B16, V26.B16
+	VAND V31.B16, V24.B16, V24.B16
+	VDUP V28.S[0], V21.S4
+	WORD $0x0e35c314 // smull v20.8h, v24.8b, v21.8b
+	WORD $0x4e35c315 // smull2 v21.8h, v24.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8c // sadalp v12.4s, v20.8h
+	VDUP V28.S[1], V21.S4
+	WORD $0x0e35c354 // smull v20.8h, v26.8b, v21.8b
+	WORD $0x4e35c355 // smull2 v21.8h, v26.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8c // sadalp v12.4s, v20.8h
+	VUSHR $4, V25.B16, V27.B16
+	VAND V31.B16, V25.B16, V25.B16
+	VDUP V28.S[0], V21.S4
+	WORD $0x0e35c334 // smull v20.8h, v25.8b, v21.8b
+	WORD $0x4e35c335 // smull2 v21.8h, v25.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8d // sadalp v13.4s, v20.8h
+	VDUP V28.S[1], V21.S4
+	WORD $0x0e35c374 // smull v20.8h, v27.8b, v21.8b
+	WORD $0x4e35c375 // smull2 v21.8h, v27.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8d // sadalp v13.4s, v20.8h
+	FLDPQ 192(R11), (F24, F25)
+	VUSHR $4, V24.B16, V26.B16
+	VAND V31.B16, V24.B16, V24.B16
+	VDUP V28.S[0], V21.S4
+	WORD $0x0e35c314 // smull v20.8h, v24.8b, v21.8b
+	WORD $0x4e35c315 // smull2 v21.8h, v24.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8e // sadalp v14.4s, v20.8h
+	VDUP V28.S[1], V21.S4
+	WORD $0x0e35c354 // smull v20.8h, v26.8b, v21.8b
+	WORD $0x4e35c355 // smull2 v21.8h, v26.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8e // sadalp v14.4s, v20.8h
+	VUSHR $4, V25.B16, V27.B16
+	VAND V31.B16, V25.B16, V25.B16
+	VDUP V28.S[0], V21.S4
+	WORD $0x0e35c334 // smull v20.8h, v25.8b, v21.8b
+	WORD $0x4e35c335 // smull2 v21.8h, v25.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8f // sadalp v15.4s, v20.8h
+	VDUP V28.S[1], V21.S4
+	WORD $0x0e35c374 // smull v20.8h, v27.8b, v21.8b
+	WORD $0x4e35c375 // smull2 v21.8h, v27.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8f // sadalp v15.4s, v20.8h
+	FLDPQ 224(R11), (F24, F25)
+	VUSHR $4, V24.B16, V26.B16
+	VAND V31.B16, V24.B16, V24.B16
+	VDUP V28.S[2], V21.S4
+	WORD $0x0e35c314 // smull v20.8h, v24.8b, v21.8b
+	WORD $0x4e35c315 // smull2 v21.8h, v24.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8c // sadalp v12.4s, v20.8h
+	VDUP V28.S[3], V21.S4
+	WORD $0x0e35c354 // smull v20.8h, v26.8b, v21.8b
+	WORD $0x4e35c355 // smull2 v21.8h, v26.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8c // sadalp v12.4s, v20.8h
+	VUSHR $4, V25.B16, V27.B16
+	VAND V31.B16, V25.B16, V25.B16
+	VDUP V28.S[2], V21.S4
+	WORD $0x0e35c334 // smull v20.8h, v25.8b, v21.8b
+	WORD $0x4e35c335 // smull2 v21.8h, v25.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8d // sadalp v13.4s, v20.8h
+	VDUP V28.S[3], V21.S4
+	WORD $0x0e35c374 // smull v20.8h, v27.8b, v21.8b
+	WORD $0x4e35c375 // smull2 v21.8h, v27.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8d // sadalp v13.4s, v20.8h
+	FLDPQ 256(R11), (F24, F25)
+	VUSHR $4, V24.B16, V26.B16
+	VAND V31.B16, V24.B16, V24.B16
+	VDUP V28.S[2], V21.S4
+	WORD $0x0e35c314 // smull v20.8h, v24.8b, v21.8b
+	WORD $0x4e35c315 // smull2 v21.8h, v24.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8e // sadalp v14.4s, v20.8h
+	VDUP V28.S[3], V21.S4
+	WORD $0x0e35c354 // smull v20.8h, v26.8b, v21.8b
+	WORD $0x4e35c355 // smull2 v21.8h, v26.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8e // sadalp v14.4s, v20.8h
+	VUSHR $4, V25.B16, V27.B16
+	VAND V31.B16, V25.B16, V25.B16
+	VDUP V28.S[2], V21.S4
+	WORD $0x0e35c334 // smull v20.8h, v25.8b, v21.8b
+	WORD $0x4e35c335 // smull2 v21.8h, v25.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8f // sadalp v15.4s, v20.8h
+	VDUP V28.S[3], V21.S4
+	WORD $0x0e35c374 // smull v20.8h, v27.8b, v21.8b
+	WORD $0x4e35c375 // smull2 v21.8h, v27.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8f // sadalp v15.4s, v20.8h
+	FLDPQ 0(R11), (F25, F27)
+	WORD $0x2e613b38 // shll v24.4s, v25.4h, #16
+	WORD $0x6e613b39 // shll2 v25.4s, v25.8h, #16
+	WORD $0x2e613b7a // shll v26.4s, v27.4h, #16
+	WORD $0x6e613b7b // shll2 v27.4s, v27.8h, #16
+	FMOVS 32(R19), F28
+	WORD $0x4f9c931d // fmul v29.4s, v24.4s, v28.s[0]
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x4e3dcd80 // fmla v0.4s, v12.4s, v29.4s
+	WORD $0x4f9c933d // fmul v29.4s, v25.4s, v28.s[0]
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4e3dcda1 // fmla v1.4s, v13.4s, v29.4s
+	WORD $0x4f9c935d // fmul v29.4s, v26.4s, v28.s[0]
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4e3dcdc2 // fmla v2.4s, v14.4s, v29.4s
+	WORD $0x4f9c937d // fmul v29.4s, v27.4s, v28.s[0]
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x4e3dcde3 // fmla v3.4s, v15.4s, v29.4s
+	ADD $288, R11
+	ADD $40, R19
+	SUBS $1, R8
+	BGT group
+	MOVD 8(R6), R9
+	ADD R9<<2, R0, R9
+	FSTPQ (F0, F1), 0(R9)
+	FSTPQ (F2, F3), 32(R9)
+	ADD R1, R9
+	ADD $16, R6
+	SUBS $1, R7
+	BGT tile
+	RET
+
+// func dotInt4DotProdx2(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
+TEXT ·dotInt4DotProdx2(SB), NOSPLIT, $0-56
+	MOVD out+0(FP), R0
+	MOVD outStride+8(FP), R1
+	LSL $2, R1
+	MOVD a+16(FP), R2
+	MOVD b+32(FP), R4
+	MOVD panels+40(FP), R6
+	MOVD n+48(FP), R7
+	MOVD groups+24(FP), R3
+	MOVD $40, R9
+	MUL R9, R3
+	VMOVI $15, V31.B16
+
+tile:
+	MOVD (R6), R11
+	ADD R11<<2, R4, R11
+	MOVD R2, R19
+	ADD R3, R19, R20
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	MOVD groups+24(FP), R8
+
+group:
+	PRFM 2048(R11), PLDL1KEEP
+	PRFM 2112(R11), PLDL1KEEP
+	PRFM 2176(R11), PLDL1KEEP
+	PRFM 2240(R11), PLDL1KEEP
+	PRFM 2304(R11), PLDL1KEEP
+	MOVW 36(R19), R9
+	NEG R9<<3, R9
+	VDUP R9, V12.S4
+	VMOV V12.B16, V13.B16
+	VMOV V12.B16, V14.B16
+	VMOV V12.B16, V15.B16
+	MOVW 36(R20), R9
+	NEG R9<<3, R9
+	VDUP R9, V16.S4
+	VMOV V16.B16, V17.B16
+	VMOV V16.B16, V18.B16
+	VMOV V16.B16, V19.B16
+	FMOVQ 0(R19), F28
+	FMOVQ 0(R20), F29
+	FLDPQ 32(R11), (F24, F25)
+	VUSHR $4, V24.B16, V26.B16
+	VAND V31.B16, V24.B16, V24.B16
+	WORD $0x4f9ce30c // sdot v12.4s, v24.16b, v28.4b[0]
+	WORD $0x4f9de310 // sdot v16.4s, v24.16b, v29.4b[0]
+	WORD $0x4fbce34c // sdot v12.4s, v26.16b, v28.4b[1]
+	WORD $0x4fbde350 // sdot v16.4s, v26.16b, v29.4b[1]
+	VUSHR $4, V25.B16, V27.B16
+	VAND V31.B16, V25.B16, V25.B16
+	WORD $0x4f9ce32d // sdot v13.4s, v25.16b, v28.4b[0]
+	WORD $0x4f9de331 // sdot v17.4s, v25.16b, v29.4b[0]
+	WORD $0x4fbce36d // sdot v13.4s, v27.16b, v28.4b[1]
+	WORD $0x4fbde371 // sdot v17.4s, v27.16b, v29.4b[1]
+	FLDPQ 64(R11), (F24, F25)
+	VUSHR $4, V24.B16, V26.B16
+	VAND V31.B16, V24.B16, V24.B16
+	WORD $0x4f9ce30e // sdot v14.4s, v24.16b, v28.4b[0]
+	WORD $0x4f9de312 // sdot v18.4s, v24.16b, v29.4b[0]
+	WORD $0x4fbce34e // sdot v14.4s, v26.16b, v28.4b[1]
+	WORD $0x4fbde352 // sdot v18.4s, v26.16b, v29.4b[1]
+	VUSHR $4, V25.B16, V27.B16
+	VAND V31.B16, V25.B16, V25.B16
+	WORD $0x4f9ce32f // sdot v15.4s, v25.16b, v28.4b[0]
+	WORD $0x4f9de333 // sdot v19.4s, v25.16b, v29.4b[0]
+	WORD $0x4fbce36f // sdot v15.4s, v27.16b, v28.4b[1]
+	WORD $0x4fbde373 // sdot v19.4s, v27.16b, v29.4b[1]
+	FLDPQ 96(R11), (F24, F25)
+	VUSHR $4, V24.B16, V26.B16
+	VAND V31.B16, V24.B16, V24.B16
+	WORD $0x4f9ceb0c // sdot v12.4s, v24.16b, v28.4b[2]
+	WORD $0x4f9deb10 // sdot v16.4s, v24.16b, v29.4b[2]
+	WORD $0x4fbceb4c // sdot v12.4s, v26.16b, v28.4b[3]
+	WORD $0x4fbdeb50 // sdot v16.4s, v26.16b, v29.4b[3]
+	VUSHR $4, V25.B16, V27.B16
+	VAND V31.B16, V25.B16, V25.B16
+	WORD $0x4f9ceb2d // sdot v13.4s, v25.16b, v28.4b[2]
+	WORD $0x4f9deb31 // sdot v17.4s, v25.16b, v29.4b[2]
+	WORD $0x4fbceb6d // sdot v13.4s, v27.16b, v28.4b[3]
+	WORD $0x4fbdeb71 // sdot v17.4s, v27.16b, v29.4b[3]
+	FLDPQ 128(R11), (F24, F25)
+	VUSHR $4, V24.B16, V26.B16
+	VAND V31.B16, V24.B16, V24.B16
+	WORD $0x4f9ceb0e // sdot v14.4s, v24.16b, v28.4b[2]
+	WORD $0x4f9deb12 // sdot v18.4s, v24.16b, v29.4b[2]
+	WORD $0x4fbceb4e // sdot v14.4s, v26.16b, v28.4b[3]
+	WORD $0x4fbdeb52 // sdot v18.4s, v26.16b, v29.4b[3]
+	VUSHR $4, V25.B16, V27.B16
+	VAND V31.B16, V25.B16, V25.B16
+	WORD $0x4f9ceb2f // sdot v15.4s, v25.16b, v28.4b[2]
+	WORD $0x4f9deb33 // sdot v19.4s, v25.16b, v29.4b[2]
+	WORD $0x4fbceb6f // sdot v15.4s, v27.16b, v28.4b[3]
+	WORD $0x4fbdeb73 // sdot v19.4s, v27.16b, v29.4b[3]
+	FMOVQ 16(R19), F28
+	FMOVQ 16(R20), F29
+	FLDPQ 160(R11), (F24, F25)
+	VUSHR $4, V24.B16, V26.B16
+	VAND V31.B16, V24.B16, V24.B16
+	WORD $0x4f9ce30c // sdot v12.4s, v24.16b, v28.4b[0]
+	WORD $0x4f9de310 // sdot v16.4s, v24.16b, v29.4b[0]
+	WORD $0x4fbce34c // sdot v12.4s, v26.16b, v28.4b[1]
+	WORD $0x4fbde350 // sdot v16.4s, v26.16b, v29.4b[1]
+	VUSHR $4, V25.B16, V27.B16
+	VAND V31.B16, V25.B16, V25.B16
+	WORD $0x4f9ce32d // sdot v13.4s, v25.16b, v28.4b[0]
+	WORD $0x4f9de331 // sdot v17.4s, v25.16b, v29.4b[0]
+	WORD $0x4fbce36d // sdot v13.4s, v27.16b, v28.4b[1]
+	WORD $0x4fbde371 // sdot v17.4s, v27.16b, v29.4b[1]
+	FLDPQ 192(R11), (F24, F25)
+	VUSHR $4, V24.B16, V26.B16
+	VAND V31.B16, V24.B16, V24.B16
+	WORD $0x4f9ce30e // sdot v14.4s, v24.16b, v28.4b[0]
+	WORD $0x4f9de312 // sdot v18.4s, v24.16b, v29.4b[0]
+	WORD $0x4fbce34e // sdot v14.4s, v26.16b, v28.4b[1]
+	WORD $0x4fbde352 // sdot v18.4s, v26.16b, v29.4b[1]
+	VUSHR $4, V25.B16, V27.B16
+	VAND V31.B16, V25.B16, V25.B16
+	WORD $0x4f9ce32f // sdot v15.4s, v25.16b, v28.4b[0]
+	WORD $0x4f9de333 // sdot v19.4s, v25.16b, v29.4b[0]
+	WORD $0x4fbce36f // sdot v15.4s, v27.16b, v28.4b[1]
+	WORD $0x4fbde373 // sdot v19.4s, v27.16b, v29.4b[1]
+	FLDPQ 224(R11), (F24, F25)
+	VUSHR $4, V24.B16, V26.B16
+	VAND V31.B16, V24.B16, V24.B16
+	WORD $0x4f9ceb0c // sdot v12.4s, v24.16b, v28.4b[2]
+	WORD $0x4f9deb10 // sdot v16.4s, v24.16b, v29.4b[2]
+	WORD $0x4fbceb4c // sdot v12.4s, v26.16b, v28.4b[3]
+	WORD $0x4fbdeb50 // sdot v16.4s, v26.16b, v29.4b[3]
+	VUSHR $4, V25.B16, V27.B16
+	VAND V31.B16, V25.B16, V25.B16
+	WORD $0x4f9ceb2d // sdot v13.4s, v25.16b, v28.4b[2]
+	WORD $0x4f9deb31 // sdot v17.4s, v25.16b, v29.4b[2]
+	WORD $0x4fbceb6d // sdot v13.4s, v27.16b, v28.4b[3]
+	WORD $0x4fbdeb71 // sdot v17.4s, v27.16b, v29.4b[3]
+	FLDPQ 256(R11), (F24, F25)
+	VUSHR $4, V24.B16, V26.B16
+	VAND V31.B16, V24.B16, V24.B16
+	WORD $0x4f9ceb0e // sdot v14.4s, v24.16b, v28.4b[2]
+	WORD $0x4f9deb12 // sdot v18.4s, v24.16b, v29.4b[2]
+	WORD $0x4fbceb4e // sdot v14.4s, v26.16b, v28.4b[3]
+	WORD $0x4fbdeb52 // sdot v18.4s, v26.16b, v29.4b[3]
+	VUSHR $4, V25.B16, V27.B16
+	VAND V31.B16, V25.B16, V25.B16
+	WORD $0x4f9ceb2f // sdot v15.4s, v25.16b, v28.4b[2]
+	WORD $0x4f9deb33 // sdot v19.4s, v25.16b, v29.4b[2]
+	WORD $0x4fbceb6f // sdot v15.4s, v27.16b, v28.4b[3]
+	WORD $0x4fbdeb73 // sdot v19.4s, v27.16b, v29.4b[3]
+	FLDPQ 0(R11), (F25, F27)
+	WORD $0x2e613b38 // shll v24.4s, v25.4h, #16
+	WORD $0x6e613b39 // shll2 v25.4s, v25.8h, #16
+	WORD $0x2e613b7a // shll v26.4s, v27.4h, #16
+	WORD $0x6e613b7b // shll2 v27.4s, v27.8h, #16
+	FMOVS 32(R19), F28
+	WORD $0x4f9c931d // fmul v29.4s, v24.4s, v28.s[0]
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x4e3dcd80 // fmla v0.4s, v12.4s, v29.4s
+	WORD $0x4f9c933d // fmul v29.4s, v25.4s, v28.s[0]
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4e3dcda1 // fmla v1.4s, v13.4s, v29.4s
+	WORD $0x4f9c935d // fmul v29.4s, v26.4s, v28.s[0]
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4e3dcdc2 // fmla v2.4s, v14.4s, v29.4s
+	WORD $0x4f9c937d // fmul v29.4s, v27.4s, v28.s[0]
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x4e3dcde3 // fmla v3.4s, v15.4s, v29.4s
+	FMOVS 32(R20), F28
+	WORD $0x4f9c931d // fmul v29.4s, v24.4s, v28.s[0]
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x4e3dce04 // fmla v4.4s, v16.4s, v29.4s
+	WORD $0x4f9c933d // fmul v29.4s, v25.4s, v28.s[0]
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4e3dce25 // fmla v5.4s, v17.4s, v29.4s
+	WORD $0x4f9c935d // fmul v29.4s, v26.4s, v28.s[0]
+	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
+	WORD $0x4e3dce46 // fmla v6.4s, v18.4s, v29.4s
+	WORD $0x4f9c937d // fmul v29.4s, v27.4s, v28.s[0]
+	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
+	WORD $0x4e3dce67 // fmla v7.4s, v19.4s, v29.4s
+	ADD $288, R11
+	ADD $40, R19
+	ADD $40, R20
+	SUBS $1, R8
+	BGT group
+	MOVD 8(R6), R9
+	ADD R9<<2, R0, R9
+	FSTPQ (F0, F1), 0(R9)
+	FSTPQ (F2, F3), 32(R9)
+	ADD R1, R9
+	FSTPQ (F4, F5), 0(R9)
+	FSTPQ (F6, F7), 32(R9)
+	ADD R1, R9
+	ADD $16, R6
+	SUBS $1, R7
+	BGT tile
+	RET
+
+// func dotInt4NEONx2(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
+TEXT ·dotInt4NEONx2(SB), NOSPLIT, $0-56
+	MOVD out+0(FP), R0
+	MOVD outStride+8(FP), R1
+	LSL $2, R1
+	MOVD a+16(FP), R2
+	MOVD b+32(FP), R4
+	MOVD panels+40(FP), R6
+	MOVD n+48(FP), R7
+	MOVD groups+24(FP), R3
+	MOVD $40, R9
+	MUL R9, R3
+	VMOVI $15, V31.B16
+
+tile:
+	MOVD (R6), R11
+	ADD R11<<2, R4, R11
+	MOVD R2, R19
+	ADD R3, R19, R20
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	MOVD groups+24(FP), R8
+
+group:
+	PRFM 2048(R11), PLDL1KEEP
+	PRFM 2112(R11), PLDL1KEEP
+	PRFM 2176(R11), PLDL1KEEP
+	PRFM 2240(R11), PLDL1KEEP
+	PRFM 2304(R11), PLDL1KEEP
+	MOVW 36(R19), R9
+	NEG R9<<3, R9
+	VDUP R9, V12.S4
+	VMOV V12.B16, V13.B16
+	VMOV V12.B16, V14.B16
+	VMOV V12.B16, V15.B16
+	MOVW 36(R20), R9
+	NEG R9<<3, R9
+	VDUP R9, V16.S4
+	VMOV V16.B16, V17.B16
+	VMOV V16.B16, V18.B16
+	VMOV V16.B16, V19.B16
+	FMOVQ 0(R19), F28
+	FMOVQ 0(R20), F29
+	FLDPQ 32(R11), (F24, F25)
+	VUSHR $4, V24.B16, V26.B16
+	VAND V31.B16, V24.B16, V24.B16
+	VDUP V28.S[0], V21.S4
+	WORD $0x0e35c314 // smull v20.8h, v24.8b, v21.8b
+	WORD $0x4e35c315 // smull2 v21.8h, v24.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8c // sadalp v12.4s, v20.8h
+	VDUP V29.S[0], V21.S4
+	WORD $0x0e35c314 // smull v20.8h, v24.8b, v21.8b
+	WORD $0x4e35c315 // smull2 v21.8h, v24.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a90 // sadalp v16.4s, v20.8h
+	VDUP V28.S[1], V21.S4
+	WORD $0x0e35c354 // smull v20.8h, v26.8b, v21.8b
+	WORD $0x4e35c355 // smull2 v21.8h, v26.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8c // sadalp v12.4s, v20.8h
+	VDUP V29.S[1], V21.S4
+	WORD $0x0e35c354 // smull v20.8h, v26.8b, v21.8b
+	WORD $0x4e35c355 // smull2 v21.8h, v26.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a90 // sadalp v16.4s, v20.8h
+	VUSHR $4, V25.B16, V27.B16
+	VAND V31.B16, V25.B16, V25.B16
+	VDUP V28.S[0], V21.S4
+	WORD $0x0e35c334 // smull v20.8h, v25.8b, v21.8b
+	WORD $0x4e35c335 // smull2 v21.8h, v25.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8d // sadalp v13.4s, v20.8h
+	VDUP V29.S[0], V21.S4
+	WORD $0x0e35c334 // smull v20.8h, v25.8b, v21.8b
+	WORD $0x4e35c335 // smull2 v21.8h, v25.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a91 // sadalp v17.4s, v20.8h
+	VDUP V28.S[1], V21.S4
+	WORD $0x0e35c374 // smull v20.8h, v27.8b, v21.8b
+	WORD $0x4e35c375 // smull2 v21.8h, v27.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8d // sadalp v13.4s, v20.8h
+	VDUP V29.S[1], V21.S4
+	WORD $0x0e35c374 // smull v20.8h, v27.8b, v21.8b
+	WORD $0x4e35c375 // smull2 v21.8h, v27.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a91 // sadalp v17.4s, v20.8h
+	FLDPQ 64(R11), (F24, F25)
+	VUSHR $4, V24.B16, V26.B16
+	VAND V31.B16, V24.B16, V24.B16
+	VDUP V28.S[0], V21.S4
+	WORD $0x0e35c314 // smull v20.8h, v24.8b, v21.8b
+	WORD $0x4e35c315 // smull2 v21.8h, v24.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8e // sadalp v14.4s, v20.8h
+	VDUP V29.S[0], V21.S4
+	WORD $0x0e35c314 // smull v20.8h, v24.8b, v21.8b
+	WORD $0x4e35c315 // smull2 v21.8h, v24.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a92 // sadalp v18.4s, v20.8h
+	VDUP V28.S[1], V21.S4
+	WORD $0x0e35c354 // smull v20.8h, v26.8b, v21.8b
+	WORD $0x4e35c355 // smull2 v21.8h, v26.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8e // sadalp v14.4s, v20.8h
+	VDUP V29.S[1], V21.S4
+	WORD $0x0e35c354 // smull v20.8h, v26.8b, v21.8b
+	WORD $0x4e35c355 // smull2 v21.8h, v26.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a92 // sadalp v18.4s, v20.8h
+	VUSHR $4, V25.B16, V27.B16
+	VAND V31.B16, V25.B16, V25.B16
+	VDUP V28.S[0], V21.S4
+	WORD $0x0e35c334 // smull v20.8h, v25.8b, v21.8b
+	WORD $0x4e35c335 // smull2 v21.8h, v25.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8f // sadalp v15.4s, v20.8h
+	VDUP V29.S[0], V21.S4
+	WORD $0x0e35c334 // smull v20.8h, v25.8b, v21.8b
+	WORD $0x4e35c335 // smull2 v21.8h, v25.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a93 // sadalp v19.4s, v20.8h
+	VDUP V28.S[1], V21.S4
+	WORD $0x0e35c374 // smull v20.8h, v27.8b, v21.8b
+	WORD $0x4e35c375 // smull2 v21.8h, v27.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8f // sadalp v15.4s, v20.8h
+	VDUP V29.S[1], V21.S4
+	WORD $0x0e35c374 // smull v20.8h, v27.8b, v21.8b
+	WORD $0x4e35c375 // smull2 v21.8h, v27.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a93 // sadalp v19.4s, v20.8h
+	FLDPQ 96(R11), (F24, F25)
+	VUSHR $4, V24.B16, V26.B16
+	VAND V31.B16, V24.B16, V24.B16
+	VDUP V28.S[2], V21.S4
+	WORD $0x0e35c314 // smull v20.8h, v24.8b, v21.8b
+	WORD $0x4e35c315 // smull2 v21.8h, v24.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8c // sadalp v12.4s, v20.8h
+	VDUP V29.S[2], V21.S4
+	WORD $0x0e35c314 // smull v20.8h, v24.8b, v21.8b
+	WORD $0x4e35c315 // smull2 v21.8h, v24.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a90 // sadalp v16.4s, v20.8h
+	VDUP V28.S[3], V21.S4
+	WORD $0x0e35c354 // smull v20.8h, v26.8b, v21.8b
+	WORD $0x4e35c355 // smull2 v21.8h, v26.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8c // sadalp v12.4s, v20.8h
+	VDUP V29.S[3], V21.S4
+	WORD $0x0e35c354 // smull v20.8h, v26.8b, v21.8b
+	WORD $0x4e35c355 // smull2 v21.8h, v26.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a90 // sadalp v16.4s, v20.8h
+	VUSHR $4, V25.B16, V27.B16
+	VAND V31.B16, V25.B16, V25.B16
+	VDUP V28.S[2], V21.S4
+	WORD $0x0e35c334 // smull v20.8h, v25.8b, v21.8b
+	WORD $0x4e35c335 // smull2 v21.8h, v25.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8d // sadalp v13.4s, v20.8h
+	VDUP V29.S[2], V21.S4
+	WORD $0x0e35c334 // smull v20.8h, v25.8b, v21.8b
+	WORD $0x4e35c335 // smull2 v21.8h, v25.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a91 // sadalp v17.4s, v20.8h
+	VDUP V28.S[3], V21.S4
+	WORD $0x0e35c374 // smull v20.8h, v27.8b, v21.8b
+	WORD $0x4e35c375 // smull2 v21.8h, v27.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8d // sadalp v13.4s, v20.8h
+	VDUP V29.S[3], V21.S4
+	WORD $0x0e35c374 // smull v20.8h, v27.8b, v21.8b
+	WORD $0x4e35c375 // smull2 v21.8h, v27.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a91 // sadalp v17.4s, v20.8h
+	FLDPQ 128(R11), (F24, F25)
+	VUSHR $4, V24.B16, V26.B16
+	VAND V31.B16, V24.B16, V24.B16
+	VDUP V28.S[2], V21.S4
+	WORD $0x0e35c314 // smull v20.8h, v24.8b, v21.8b
+	WORD $0x4e35c315 // smull2 v21.8h, v24.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8e // sadalp v14.4s, v20.8h
+	VDUP V29.S[2], V21.S4
+	WORD $0x0e35c314 // smull v20.8h, v24.8b, v21.8b
+	WORD $0x4e35c315 // smull2 v21.8h, v24.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a92 // sadalp v18.4s, v20.8h
+	VDUP V28.S[3], V21.S4
+	WORD $0x0e35c354 // smull v20.8h, v26.8b, v21.8b
+	WORD $0x4e35c355 // smull2 v21.8h, v26.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8e // sadalp v14.4s, v20.8h
+	VDUP V29.S[3], V21.S4
+	WORD $0x0e35c354 // smull v20.8h, v26.8b, v21.8b
+	WORD $0x4e35c355 // smull2 v21.8h, v26.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a92 // sadalp v18.4s, v20.8h
+	VUSHR $4, V25.B16, V27.B16
+	VAND V31.B16, V25.B16, V25.B16
+	VDUP V28.S[2], V21.S4
+	WORD $0x0e35c334 // smull v20.8h, v25.8b, v21.8b
+	WORD $0x4e35c335 // smull2 v21.8h, v25.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8f // sadalp v15.4s, v20.8h
+	VDUP V29.S[2], V21.S4
+	WORD $0x0e35c334 // smull v20.8h, v25.8b, v21.8b
+	WORD $0x4e35c335 // smull2 v21.8h, v25.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a93 // sadalp v19.4s, v20.8h
+	VDUP V28.S[3], V21.S4
+	WORD $0x0e35c374 // smull v20.8h, v27.8b, v21.8b
+	WORD $0x4e35c375 // smull2 v21.8h, v27.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8f // sadalp v15.4s, v20.8h
+	VDUP V29.S[3], V21.S4
+	WORD $0x0e35c374 // smull v20.8h, v27.8b, v21.8b
+	WORD $0x4e35c375 // smull2 v21.8h, v27.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a93 // sadalp v19.4s, v20.8h
+	FMOVQ 16(R19), F28
+	FMOVQ 16(R20), F29
+	FLDPQ 160(R11), (F24, F25)
+	VUSHR $4, V24.B16, V26.B16
+	VAND V31.B16, V24.B16, V24.B16
+	VDUP V28.S[0], V21.S4
+	WORD $0x0e35c314 // smull v20.8h, v24.8b, v21.8b
+	WORD $0x4e35c315 // smull2 v21.8h, v24.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8c // sadalp v12.4s, v20.8h
+	VDUP V29.S[0], V21.S4
+	WORD $0x0e35c314 // smull v20.8h, v24.8b, v21.8b
+	WORD $0x4e35c315 // smull2 v21.8h, v24.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a90 // sadalp v16.4s, v20.8h
+	VDUP V28.S[1], V21.S4
+	WORD $0x0e35c354 // smull v20.8h, v26.8b, v21.8b
+	WORD $0x4e35c355 // smull2 v21.8h, v26.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8c // sadalp v12.4s, v20.8h
+	VDUP V29.S[1], V21.S4
+	WORD $0x0e35c354 // smull v20.8h, v26.8b, v21.8b
+	WORD $0x4e35c355 // smull2 v21.8h, v26.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a90 // sadalp v16.4s, v20.8h
+	VUSHR $4, V25.B16, V27.B16
+	VAND V31.B16, V25.B16, V25.B16
+	VDUP V28.S[0], V21.S4
+	WORD $0x0e35c334 // smull v20.8h, v25.8b, v21.8b
+	WORD $0x4e35c335 // smull2 v21.8h, v25.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8d // sadalp v13.4s, v20.8h
+	VDUP V29.S[0], V21.S4
+	WORD $0x0e35c334 // smull v20.8h, v25.8b, v21.8b
+	WORD $0x4e35c335 // smull2 v21.8h, v25.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a91 // sadalp v17.4s, v20.8h
+	VDUP V28.S[1], V21.S4
+	WORD $0x0e35c374 // smull v20.8h, v27.8b, v21.8b
+	WORD $0x4e35c375 // smull2 v21.8h, v27.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8d // sadalp v13.4s, v20.8h
+	VDUP V29.S[1], V21.S4
+	WORD $0x0e35c374 // smull v20.8h, v27.8b, v21.8b
+	WORD $0x4e35c375 // smull2 v21.8h, v27.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a91 // sadalp v17.4s, v20.8h
+	FLDPQ 192(R11), (F24, F25)
+	VUSHR $4, V24.B16, V26.B16
+	VAND V31.B16, V24.B16, V24.B16
+	VDUP V28.S[0], V21.S4
+	WORD $0x0e35c314 // smull v20.8h, v24.8b, v21.8b
+	WORD $0x4e35c315 // smull2 v21.8h, v24.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8e // sadalp v14.4s, v20.8h
+	VDUP V29.S[0], V21.S4
+	WORD $0x0e35c314 // smull v20.8h, v24.8b, v21.8b
+	WORD $0x4e35c315 // smull2 v21.8h, v24.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a92 // sadalp v18.4s, v20.8h
+	VDUP V28.S[1], V21.S4
+	WORD $0x0e35c354 // smull v20.8h, v26.8b, v21.8b
+	WORD $0x4e35c355 // smull2 v21.8h, v26.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8e // sadalp v14.4s, v20.8h
+	VDUP V29.S[1], V21.S4
+	WORD $0x0e35c354 // smull v20.8h, v26.8b, v21.8b
+	WORD $0x4e35c355 // smull2 v21.8h, v26.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a92 // sadalp v18.4s, v20.8h
+	VUSHR $4, V25.B16, V27.B16
+	VAND V31.B16, V25.B16, V25.B16
+	VDUP V28.S[0], V21.S4
+	WORD $0x0e35c334 // smull v20.8h, v25.8b, v21.8b
+	WORD $0x4e35c335 // smull2 v21.8h, v25.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8f // sadalp v15.4s, v20.8h
+	VDUP V29.S[0], V21.S4
+	WORD $0x0e35c334 // smull v20.8h, v25.8b, v21.8b
+	WORD $0x4e35c335 // smull2 v21.8h, v25.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a93 // sadalp v19.4s, v20.8h
+	VDUP V28.S[1], V21.S4
+	WORD $0x0e35c374 // smull v20.8h, v27.8b, v21.8b
+	WORD $0x4e35c375 // smull2 v21.8h, v27.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8f // sadalp v15.4s, v20.8h
+	VDUP V29.S[1], V21.S4
+	WORD $0x0e35c374 // smull v20.8h, v27.8b, v21.8b
+	WORD $0x4e35c375 // smull2 v21.8h, v27.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a93 // sadalp v19.4s, v20.8h
+	FLDPQ 224(R11), (F24, F25)
+	VUSHR $4, V24.B16, V26.B16
+	VAND V31.B16, V24.B16, V24.B16
+	VDUP V28.S[2], V21.S4
+	WORD $0x0e35c314 // smull v20.8h, v24.8b, v21.8b
+	WORD $0x4e35c315 // smull2 v21.8h, v24.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8c // sadalp v12.4s, v20.8h
+	VDUP V29.S[2], V21.S4
+	WORD $0x0e35c314 // smull v20.8h, v24.8b, v21.8b
+	WORD $0x4e35c315 // smull2 v21.8h, v24.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a90 // sadalp v16.4s, v20.8h
+	VDUP V28.S[3], V21.S4
+	WORD $0x0e35c354 // smull v20.8h, v26.8b, v21.8b
+	WORD $0x4e35c355 // smull2 v21.8h, v26.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8c // sadalp v12.4s, v20.8h
+	VDUP V29.S[3], V21.S4
+	WORD $0x0e35c354 // smull v20.8h, v26.8b, v21.8b
+	WORD $0x4e35c355 // smull2 v21.8h, v26.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a90 // sadalp v16.4s, v20.8h
+	VUSHR $4, V25.B16, V27.B16
+	VAND V31.B16, V25.B16, V25.B16
+	VDUP V28.S[2], V21.S4
+	WORD $0x0e35c334 // smull v20.8h, v25.8b, v21.8b
+	WORD $0x4e35c335 // smull2 v21.8h, v25.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8d // sadalp v13.4s, v20.8h
+	VDUP V29.S[2], V21.S4
+	WORD $0x0e35c334 // smull v20.8h, v25.8b, v21.8b
+	WORD $0x4e35c335 // smull2 v21.8h, v25.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a91 // sadalp v17.4s, v20.8h
+	VDUP V28.S[3], V21.S4
+	WORD $0x0e35c374 // smull v20.8h, v27.8b, v21.8b
+	WORD $0x4e35c375 // smull2 v21.8h, v27.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8d // sadalp v13.4s, v20.8h
+	VDUP V29.S[3], V21.S4
+	WORD $0x0e35c374 // smull v20.8h, v27.8b, v21.8b
+	WORD $0x4e35c375 // smull2 v21.8h, v27.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a91 // sadalp v17.4s, v20.8h
+	FLDPQ 256(R11), (F24, F25)
+	VUSHR $4, V24.B16, V26.B16
+	VAND V31.B16, V24.B16, V24.B16
+	VDUP V28.S[2], V21.S4
+	WORD $0x0e35c314 // smull v20.8h, v24.8b, v21.8b
+	WORD $0x4e35c315 // smull2 v21.8h, v24.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8e // sadalp v14.4s, v20.8h
+	VDUP V29.S[2], V21.S4
+	WORD $0x0e35c314 // smull v20.8h, v24.8b, v21.8b
+	WORD $0x4e35c315 // smull2 v21.8h, v24.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a92 // sadalp v18.4s, v20.8h
+	VDUP V28.S[3], V21.S4
+	WORD $0x0e35c354 // smull v20.8h, v26.8b, v21.8b
+	WORD $0x4e35c355 // smull2 v21.8h, v26.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8e // sadalp v14.4s, v20.8h
+	VDUP V29.S[3], V21.S4
+	WORD $0x0e35c354 // smull v20.8h, v26.8b, v21.8b
+	WORD $0x4e35c355 // smull2 v21.8h, v26.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a92 // sadalp v18.4s, v20.8h
+	VUSHR $4, V25.B16, V27.B16
+	VAND V31.B16, V25.B16, V25.B16
+	VDUP V28.S[2], V21.S4
+	WORD $0x0e35c334 // smull v20.8h, v25.8b, v21.8b
+	WORD $0x4e35c335 // smull2 v21.8h, v25.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8f // sadalp v15.4s, v20.8h
+	VDUP V29.S[2], V21.S4
+	WORD $0x0e35c334 // smull v20.8h, v25.8b, v21.8b
+	WORD $0x4e35c335 // smull2 v21.8h, v25.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a93 // sadalp v19.4s, v20.8h
+	VDUP V28.S[3], V21.S4
+	WORD $0x0e35c374 // smull v20.8h, v27.8b, v21.8b
+	WORD $0x4e35c375 // smull2 v21.8h, v27.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a8f // sadalp v15.4s, v20.8h
+	VDUP V29.S[3], V21.S4
+	WORD $0x0e35c374 // smull v20.8h, v27.8b, v21.8b
+	WORD $0x4e35c375 // smull2 v21.8h, v27.16b, v21.16b
+	VADDP V21.H8, V20.H8, V20.H8
+	WORD $0x4e606a93 // sadalp v19.4s, v20.8h
+	FLDPQ 0(R11), (F25, F27)
+	WORD $0x2e613b38 // shll v24.4s, v25.4h, #16
+	WORD $0x6e613b39 // shll2 v25.4s, v25.8h, #16
+	WORD $0x2e613b7a // shll v26.4s, v27.4h, #16
+	WORD $0x6e613b7b // shll2 v27.4s, v27.8h, #16
+	FMOVS 32(R19), F28
+	WORD $0x4f9c931d // fmul v29.4s, v24.4s, v28.s[0]
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x4e3dcd80 // fmla v0.4s, v12.4s, v29.4s
+	WORD $0x4f9c933d // fmul v29.4s, v25.4s, v28.s[0]
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4e3dcda1 // fmla v1.4s, v13.4s, v29.4s
+	WORD $0x4f9c935d // fmul v29.4s, v26.4s, v28.s[0]
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4e3dcdc2 // fmla v2.4s, v14.4s, v29.4s
+	WORD $0x4f9c937d // fmul v29.4s, v27.4s, v28.s[0]
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x4e3dcde3 // fmla v3.4s, v15.4s, v29.4s
+	FMOVS 32(R20), F28
+	WORD $0x4f9c931d // fmul v29.4s, v24.4s, v28.s[0]
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x4e3dce04 // fmla v4.4s, v16.4s, v29.4s
+	WORD $0x4f9c933d // fmul v29.4s, v25.4s, v28.s[0]
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4e3dce25 // fmla v5.4s, v17.4s, v29.4s
+	WORD $0x4f9c935d // fmul v29.4s, v26.4s, v28.s[0]
+	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
+	WORD $0x4e3dce46 // fmla v6.4s, v18.4s, v29.4s
+	WORD $0x4f9c937d // fmul v29.4s, v27.4s, v28.s[0]
+	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
+	WORD $0x4e3dce67 // fmla v7.4s, v19.4s, v29.4s
+	ADD $288, R11
+	ADD $40, R19
+	ADD $40, R20
+	SUBS $1, R8
+	BGT group
+	MOVD 8(R6), R9
+	ADD R9<<2, R0, R9
+	FSTPQ (F0, F1), 0(R9)
+	FSTPQ (F2, F3), 32(R9)
+	ADD R1, R9
+	FSTPQ (F4, F5), 0(R9)
+	FSTPQ (F6, F7), 32(R9)
+	ADD R1, R9
+	ADD $16, R6
+	SUBS $1, R7
+	BGT tile
+	RET
+
+// func dotInt4DotProdx3(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
+TEXT ·dotInt4DotProdx3(SB), NOSPLIT, $0-56
+	MOVD out+0(FP), R0
+	MOVD outStride+8(FP), R1
+	LSL $2, R1
+	MOVD a+16(FP), R2
+	MOVD b+32(FP), R4
+	MOVD panels+40(FP), R6
+	MOVD n+48(FP), R7
+	MOVD groups+24(FP), R3
+	MOVD $40, R9
+	MUL R9, R3
+	VMOVI $15, V31.B16
+
+tile:
+	MOVD (R6), R11
+	ADD R11<<2, R4, R11
+	MOVD R2, R19
+	ADD R3, R19, R20
+	ADD R3, R20, R21
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+	VMOVI $0, V11.B16
+	MOVD groups+24(FP), R8
+
+group:
+	PRFM 2048(R11), PLDL1KEEP
+	PRFM 2112(R11), PLDL1KEEP
+	PRFM 2176(R11), PLDL1KEEP
+	PRFM 2240(R11), PLDL1KEEP
+	PRFM 2304(R11), PLDL1KEEP
+	MOVW 36(R19), R9
+	NEG R9<<3, R9
+	VDUP R9, V12.S4
+	VMOV V12.B16, V13.B16
+	VMOV V12.B16, V14.B16
+	VMOV V12.B16, V15.B16
+	MOVW 36(R20), R9
+	NEG R9<<3, R9
+	VDUP R9, V16.S4
+	VMOV V16.B16, V17.B16
+	VMOV V16.B16, V18.B16
+	VMOV V16.B16, V19.B16
+	MOVW 36(R21), R9
+	NEG R9<<3, R9
+	VDUP R9, V20.S4
+	VMOV V20.B16, V21.B16
+	VMOV V20.B16, V22.B16
+	VMOV V20.B16, V23.B16
+	FMOVQ 0(R19), F28
+	FMOVQ 0(R20), F29
+	FMOVQ 0(R21), F30
+	FLDPQ 32(R11), (F24, F25)
+	VUSHR $4, V24.B16, V26.B16
+	VAND V31.B16, V24.B16, V24.B16
+	WORD $0x4f9ce30c // sdot v12.4s, v24.16b, v28.4b[0]
+	WORD $0x4f9de310 // sdot v16.4s, v24.16b, v29.4b[0]
+	WORD $0x4f9ee314 // sdot v20.4s, v24.16b, v30.4b[0]
+	WORD $0x4fbce34c // sdot v12.4s, v26.16b, v28.4b[1]
+	WORD $0x4fbde350 // sdot v16.4s, v26.16b, v29.4b[1]
+	WORD $0x4fbee354 // sdot v20.4s, v26.16b, v30.4b[1]
+	VUSHR $4, V25.B16, V27.B16
+	VAND V31.B16, V25.B16, V25.B16
+	WORD $0x4f9ce32d // sdot v13.4s, v25.16b, v28.4b[0]
+	WORD $0x4f9de331 // sdot v17.4s, v25.16b, v29.4b[0]
+	WORD $0x4f9ee335 // sdot v21.4s, v25.16b, v30.4b[0]
+	WORD $0x4fbce36d // sdot v13.4s, v27.16b, v28.4b[1]
+	WORD $0x4fbde371 // sdot v17.4s, v27.16b, v29.4b[1]
+	WORD $0x4fbee375 // sdot v21.4s, v27.16b, v30.4b[1]
+	FLDPQ 64(R11), (F24, F25)
+	VUSHR $4, V24.B16, V26.B16
+	VAND V31.B16, V24.B16, V24.B16
+	WORD $0x4f9ce30e // sdot v14.4s, v24.16b, v28.4b[0]
+	WORD $0x4f9de312 // sdot v18.4s, v24.16b, v29.4b[0]
+	WORD $0x4f9ee316 // sdot v22.4s, v24.16b, v30.4b[0]
+	WORD $0x4fbce34e // sdot v14.4s, v26.16b, v28.4b[1]
+	WORD $0x4fbde352 // sdot v18.4s, v26.16b, v29.4b[1]
+	WORD $0x4fbee356 // sdot v22.4s, v26.16b, v30.4b[1]
+	VUSHR $4, V25.B16, V27.B16
+	VAND V31.B16, V25.B16, V25.B16
+	WORD $0x4f9ce32f // sdot v15.4s, v25.16b, v28.4b[0]
+	WORD $0x4f9de333 // sdot v19.4s, v25.16b, v29.4b[0]
+	WORD $0x4f9ee337 // sdot v23.4s, v25.16b, v30.4b[0]
+	WORD $0x4fbce36f // sdot v15.4s, v27.16b, v28.4b[1]
+	WORD $0x4fbde373 // sdot v19.4s, v27.16b, v29.4b[1]
+	WORD $0x4fbee377 // sdot v23.4s, v27.16b, v30.4b[1]
+	FLDPQ 96(R11), (F24, F25)
+	VUSHR $4, V24.B16, V26.B16
+	VAND V31.B16, V24.B16, V24.B16
+	WORD $0x4f9ceb0c // sdot v12.4s, v24.16b, v28.4b[2]
+	WORD $0x4f9deb10 // sdot v16.4s, v24.16b, v29.4b[2]
+	WORD $0x4f9eeb14 // sdot v20.4s, v24.16b, v30.4b[2]
+	WORD $0x4fbceb4c // sdot v12.4s, v26.16b, v28.4b[3]
+	WORD $0x4fbdeb50 // sdot v16.4s, v26.16b, v29.4b[3]
+	WORD $0x4fbeeb54 // sdot v20.4s, v26.16b, v30.4b[3]
+	VUSHR $4, V25.B16, V27.B16
+	VAND V31.B16, V25.B16, V25.B16
+	WORD $0x4f9ceb2d // sdot v13.4s, v25.16b, v28.4b[2]
+	WORD $0x4f9deb31 // sdot v17.4s, v25.16b, v29.4b[2]
+	WORD $0x4f9eeb35 // sdot v21.4s, v25.16b, v30.4b[2]
+	WORD $0x4fbceb6d // sdot v13.4s, v27.16b, v28.4b[3]
+	WORD $0x4fbdeb71 // sdot v17.4s, v27.16b, v29.4b[3]
+	WORD $0x4fbeeb75 // sdot v21.4s, v27.16b, v30.4b[3]
+	FLDPQ 128(R11), (F24, F25)
+	VUSHR $4, V24.B16, V26.B16
+	VAND V31.B16, V24.B16, V24.B16
+	WORD $0x4f9ceb0e // sdot v14.4s, v24.16b, v28.4b[2]
+	WORD $0x4f9deb12 // sdot v18.4s, v24.16b, v29.4b[2]
+	WORD $0x4f9eeb16 // sdot v22.4s, v24.16b, v30.4b[2]
+	WORD $0x4fbceb4e // sdot v14.4s, v26.16b, v28.4b[3]
+	WORD $0x4fbdeb52 // sdot v18.4s, v26.16b, v29.4b[3]
+	WORD $0x4fbeeb56 // sdot v22.4s, v26.16b, v30.4b[3]
+	VUSHR $4, V25.B16, V27.B16
+	VAND V31.B16, V25.B16, V25.B16
+	WORD $0x4f9ceb2f // sdot v15.4s, v25.16b, v28.4b[2]
+	WORD $0x4f9deb33 // sdot v19.4s, v25.16b, v29.4b[2]
+	WORD $0x4f9eeb37 // sdot v23.4s, v25.16b, v30.4b[2]
+	WORD $0x4fbceb6f // sdot v15.4s, v27.16b, v28.4b[3]
+	WORD $0x4fbdeb73 // sdot v19.4s, v27.16b, v29.4b[3]
+	WORD $0x4fbeeb77 // sdot v23.4s, v27.16b, v30.4b[3]
+	FMOVQ 16(R19), F28
+	FMOVQ 16(R20), F29
+	FMOVQ 16(R21), F30
+	FLDPQ 160(R11), (F24, F25)
+	VUSHR $4, V24.B16, V26.B16
+	VAND V31.B16, V24.B16, V24.B16
+	WORD $0x4f9ce30c // sdot v12.4s, v24.16b, v28.4b[0]
+	WORD $0x4f9de310 // sdot v16.4s, v24.16b, v29.4b[0]
+	WORD $0x4f9ee314 // sdot v20.4s, v24.16b, v30.4b[0]
+	WORD $0x4fbce34c // sdot v12.4s, v26.16b, v28.4b[1]
+	WORD $0x4fbde350 // sdot v16.4s, v26.16b, v29.4b[1]
+	WORD $0x4fbee354 // sdot v20.4s, v26.16b, v30.4b[1]
+	VUSHR $4, V25.B16, V27.B16
+	VAND V31.B16, V25.B16, V25.B16
+	WORD $0x4f9ce32d // sdot v13.4s, v25.16b, v28.4b[0]
+	WORD $0x4f9de331 // sdot v17.4s, v25.16b, v29.4b[0]
+	WORD $0x4f9ee335 // sdot v21.4s, v25.16b, v30.4b[0]
+	WORD $0x4fbce36d // sdot v13.4s, v27.16b, v28.4b[1]
+	WORD $0x4fbde371 // sdot v17.4s, v27.16b, v29.4b[1]
+	WORD $0x4fbee375 // sdot v21.4s, v27.16b, v30.4b[1]
+	FLDPQ 192(R11), (F24, F25)
+	VUSHR $4, V24.B16, V26.B16
+	VAND V31.B16, V24.B16, V24.B16
+	WORD $0x4f9ce30e // sdot v14.4s, v24.16b, v28.4b[0]
+	WORD $0x4f9de312 // sdot v18.4s, v24.16b, v29.4b[0]
+	WORD $0x4f9ee316 // sdot v22.4s, v24.16b, v30.4b[0]
+	WORD $0x4fbce34e // sdot v14.4s, v26.16b, v28.4b[1]
+	WORD $0x4fbde352 // sdot v18.4s, v26.16b, v29.4b[1]
+	WORD $0x4fbee356 // sdot v22.4s, v26.16b, v30.4b[1]
+	VUSHR $4, V25.B16, V27.B16
+	VAND V31.B16, V25.B16, V25.B16
+	WORD $0x4f9ce32f // sdot v15.4s, v25.16b, v28.4b[0]
+	WORD $0x4f9de333 // sdot v19.4s, v25.16b, v29.4b[0]
+	WORD $0x4f9ee337 // sdot v23.4s, v25.16b, v30.4b[0]
+	WORD $0x4fbce36f // sdot v15.4s, v27.16b, v28.4b[1]
+	WORD $0x4fbde373 // sdot v19.4s, v27.16b, v29.4b[1]
+	WORD $0x4fbee377 // sdot v23.4s, v27.16b, v30.4b[1]
+	FLDPQ 224(R11), (F24, F25)
+	VUSHR $4, V24.B16, V26.B16
+	VAND V31.B16, V24.B16, V24.B16
+	WORD $0x4f9ceb0c // sdot v12.4s, v24.16b, v28.4b[2]
+	WORD $0x4f9deb10 // sdot v16.4s, v24.16b, v29.4b[2]
+	WORD $0x4f9eeb14 // sdot v20.4s, v24.16b, v30.4b[2]
+	WORD $0x4fbceb4c // sdot v12.4s, v26.16b, v28.4b[3]
+	WORD $0x4fbdeb50 // sdot v16.4s, v26.16b, v29.4b[3]
+	WORD $0x4fbeeb54 // sdot v20.4s, v26.16b, v30.4b[3]
+	VUSHR $4, V25.B16, V27.B16
+	VAND V31.B16, V25.B16, V25.B16
+	WORD $0x4f9ceb2d // sdot v13.4s, v25.16b, v28.4b[2]
+	WORD $0x4f9deb31 // sdot v17.4s, v25.16b, v29.4b[2]
+	WORD $0x4f9eeb35 // sdot v21.4s, v25.16b, v30.4b[2]
+	WORD $0x4fbceb6d // sdot v13.4s, v27.16b, v28.4b[3]
+	WORD $0x4fbdeb71 // sdot v17.4s, v27.16b, v29.4b[3]
+	WORD $0x4fbeeb75 // sdot v21.4s, v27.16b, v30.4b[3]
+	FLDPQ 256(R11), (F24, F25)
+	VUSHR $4, V24.B16, V26.B16
+	VAND V31.B16, V24.B16, V24.B16
+	WORD $0x4f9ceb0e // sdot v14.4s, v24.16b, v28.4b[2]
+	WORD $0x4f9deb12 // sdot v18.4s, v24.16b, v29.4b[2]
+	WORD $0x4f9eeb16 // sdot v22.4s, v24.16b, v30.4b[2]
+	WORD $0x4fbceb4e // sdot v14.4s, v26.16b, v28.4b[3]
+	WORD $0x4fbdeb52 // sdot v18.4s, v26.16b, v29.4b[3]
+	WORD $0x4fbeeb56 // sdot v22.4s, v26.16b, v30.4b[3]
+	VUSHR $4, V25.B16, V27.B16
+	VAND V31.B16, V25.B16, V25.B16
+	WORD $0x4f9ceb2f // sdot v15.4s, v25.16b, v28.4b[2]
+	WORD $0x4f9deb33 // sdot v19.4s, v25.16b, v29.4b[2]
+	WORD $0x4f9eeb37 // sdot v23.4s, v25.16b, v30.4b[2]
+	WORD $0x4fbceb6f // sdot v15.4s, v27.16b, v28.4b[3]
+	WORD $0x4fbdeb73 // sdot v19.4s, v27.16b, v29.4b[3]
+	WORD $0x4fbeeb77 // sdot v23.4s, v27.16b, v30.4b[3]
+	FLDPQ 0(R11), (F25, F27)
+	WORD $0x2e613b38 // shll v24.4s, v25.4h, #16
+	WORD $0x6e613b39 // shll2 v25.4s, v25.8h, #16
+	WORD $0x2e613b7a // shll v26.4s, v27.4h, #16
+	WORD $0x6e613b7b // shll2 v27.4s, v27.8h, #16
+	FMOVS 32(R19), F28
+	WORD $0x4f9c931d // fmul v29.4s, v24.4s, v28.s[0]
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x4e3dcd80 // fmla v0.4s, v12.4s, v29.4s
+	WORD $0x4f9c933d // fmul v29.4s, v25.4s, v28.s[0]
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4e3dcda1 // fmla v1.4s, v13.4s, v29.4s
+	WORD $0x4f9c935d // fmul v29.4s, v26.4s, v28.s[0]
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4e3dcdc2 // fmla v2.4s, v14.4s, v29.4s
+	WORD $0x4f9c937d // fmul v29.4s, v27.4s, v28.s[0]
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x4e3dcde3 // fmla v3.4s, v15.4s, v29.4s
+	FMOVS 32(R20), F28
+	WORD $0x4f9c931d // fmul v29.4s, v24.4s, v28.s[0]
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x4e3dce04 // fmla v4.4s, v16.4s, v29.4s
+	WORD $0x4f9c933d // fmul v29.4s, v25.4s, v28.s[0]
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4e3dce25 // fmla v5.4s, v17.4s, v29.4s
+	WORD $0x4f9c935d // fmul v29.4s, v26.4s, v28.s[0]
+	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
+	WORD $0x4e3dce46 // fmla v6.4s, v18.4s, v29.4s
+	WORD $0x4f9c937d // fmul v29.4s, v27.4s, v28.s[0]
+	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
+	WORD $0x4e3dce67 // fmla v7.4s, v19.4s, v29.4s
+	FMOVS 32(R21), F28
+	WORD $0x4f9c931d // fmul v29.4s, v24.4s, v28.s[0]
+	WORD $0x4e21da94 // scvtf v20.4s, v20.4s
+	WORD $0x4e3dce88 // fmla v8.4s, v20.4s, v29.4s
+	WORD $0x4f9c933d // fmul v29.4s, v25.4s, v28.s[0]
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4e3dcea9 // fmla v9.4s, v21.4s, v29.4s
+	WORD $0x4f9c935d // fmul v29.4s, v26.4s, v28.s[0]
+	WORD $0x4e21dad6 // scvtf v22.4s, v22.4s
+	WORD $0x4e3dceca // fmla v10.4s, v22.4s, v29.4s
+	WORD $0x4f9c937d // fmul v29.4s, v27.4s, v28.s[0]
+	WORD $0x4e21daf7 // scvtf v23.4s, v23.4s
+	WORD $0x4e3dceeb // fmla v11.4s, v23.4s, v29.4s
+	ADD $288, R11
+	ADD $40, R19
+	ADD $40, R20
+	ADD $40, R21
+	SUBS $1, R8
+	BGT group
+	MOVD 8(R6), R9
+	ADD R9<<2, R0, R9
+	FSTPQ (F0, F1), 0(R9)
+	FSTPQ (F2, F3), 32(R9)
+	ADD R1, R9
+	FSTPQ (F4, F5), 0(R9)
+	FSTPQ (F6, F7), 32(R9)
+	ADD R1, R9
+	FSTPQ (F8, F9), 0(R9)
+	FSTPQ (F10, F11), 32(R9)
+	ADD R1, R9
+	ADD $16, R6
+	SUBS $1, R7
+	BGT tile
 	RET

@@ -2,11 +2,14 @@
 
 package kernels
 
-import "github.com/tmbench/tmbench/engine/internal/kvformat"
+import (
+	"golang.org/x/sys/cpu"
 
-// vectorSets asks for no feature: Go itself needs NEON on arm64.
-func vectorSets() []Set {
-	return []Set{&vector{
+	"github.com/tmbench/tmbench/engine/internal/kvformat"
+)
+
+var (
+	neon = vector{
 		name: "NEON", lanes: 8, // in two registers
 		dot: [...][]dotTile{
 			BF16: {dotBF16NEONx1, dotBF16NEONx2, dotBF16NEONx3, dotBF16NEONx4, dotBF16NEONx5, dotBF16NEONx6},
@@ -15,7 +18,27 @@ func vectorSets() []Set {
 		},
 		mix: []mixTile{mixNEONx1, mixNEONx2, mixNEONx3, mixNEONx4, mixNEONx5, mixNEONx6},
 		max: maxNEON, expSum: expSumNEON, swiGLU: swiGLUNEON,
-	}}
+		integer: &integerKernels{
+			int8:     []integerTile{dotInt8NEONx1, dotInt8NEONx2},
+			int4:     []integerTile{dotInt4NEONx1, dotInt4NEONx2},
+			quantise: quantiseNEON,
+		},
+	}
+	integerDotProd = &integerKernels{
+		int8:     []integerTile{dotInt8DotProdx1, dotInt8DotProdx2, dotInt8DotProdx3},
+		int4:     []integerTile{dotInt4DotProdx1, dotInt4DotProdx2, dotInt4DotProdx3},
+		quantise: quantiseNEON,
+	}
+)
+
+// vectorSets does not ask for NEON, which Go itself needs on arm64.
+func vectorSets() []Set {
+	if !cpu.ARM64.HasASIMDDP {
+		return []Set{&neon}
+	}
+	withDotProd := neon
+	withDotProd.name, withDotProd.integer = "NEON and DotProd", integerDotProd
+	return []Set{&withDotProd, &neon}
 }
 
 func (*vector) Widen(to []uint32, from []byte, t kvformat.Type) {

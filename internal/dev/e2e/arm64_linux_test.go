@@ -47,13 +47,15 @@ func checkSetsPassed(t *testing.T, log string, sets ...string) {
 
 func TestARM64Kernels(t *testing.T) {
 	w := newWorkspace(t)
-	checkSetsPassed(t, w.emulatedTests(withDotProd, "./engine/internal/kernels", "."), "NEON")
+	checkSetsPassed(t, w.emulatedTests(withDotProd, "./engine/internal/kernels", "."), "NEON_and_DotProd", "NEON")
+	// This processor would stop at an SDOT in the plain set.
+	checkSetsPassed(t, w.emulatedTests(withoutDotProd, "./engine/internal/kernels", "Integer|Quantise"), "NEON")
 }
 
 func TestARM64AgainstTransformers(t *testing.T) {
 	onlyInFull(t)
 	log := newWorkspace(t).emulatedTests(withDotProd, "./engine/internal/cpu", "TestAgainstTransformers|TestLogitsAreTheSameBits")
-	checkSetsPassed(t, log, "NEON")
+	checkSetsPassed(t, log, "NEON_and_DotProd")
 }
 
 // The generator encodes by hand what Go's assembler lacks. A disassembler must read
