@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/kballard/go-shellquote"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
@@ -18,6 +17,7 @@ import (
 	"github.com/tmbench/tmbench/internal/exit"
 	"github.com/tmbench/tmbench/internal/printable"
 	"github.com/tmbench/tmbench/internal/runner"
+	"github.com/tmbench/tmbench/internal/shellwords"
 	"github.com/tmbench/tmbench/internal/suite"
 	"github.com/tmbench/tmbench/metrics/compare"
 	"github.com/tmbench/tmbench/reporters"
@@ -142,7 +142,7 @@ func (f *suiteFlags) report(cmd *cobra.Command, dir string, outcomes suite.Outco
 
 // checkEngineArgs refuses flags that serve would, as far as it can without loading a model.
 func checkEngineArgs(args string) (usesGPU bool, err error) {
-	words, err := shellquote.Split(args)
+	words, err := shellwords.Split(args)
 	if err != nil {
 		return false, err
 	}

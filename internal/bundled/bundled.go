@@ -13,9 +13,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/kballard/go-shellquote"
-
 	"github.com/tmbench/tmbench/internal/exit"
+	"github.com/tmbench/tmbench/internal/shellwords"
 )
 
 // shutdownGrace is how long the engine gets to stop by itself.
@@ -40,7 +39,7 @@ type Engine struct {
 // Start runs "serve" with the flags in args, and returns once it is ready. What it
 // says of a download goes to progress.
 func Start(ctx context.Context, args string, progress io.Writer) (*Engine, error) {
-	words, err := shellquote.Split(args)
+	words, err := shellwords.Split(args)
 	if err != nil {
 		return nil, exit.Errorf(exit.Usage, "--engine-args: %w", err)
 	}

@@ -5,10 +5,10 @@ import (
 	"io"
 	"strconv"
 
-	"github.com/kballard/go-shellquote"
 	"github.com/spf13/pflag"
 
 	"github.com/tmbench/tmbench/engine"
+	"github.com/tmbench/tmbench/internal/shellwords"
 	"github.com/tmbench/tmbench/internal/units"
 )
 
@@ -24,7 +24,7 @@ func bound() (*pflag.FlagSet, *engine.Settings) {
 // Parse returns the settings that a value of --engine-args stands for.
 func Parse(args string) (engine.Settings, error) {
 	set, s := bound()
-	words, err := shellquote.Split(args)
+	words, err := shellwords.Split(args)
 	if err == nil {
 		err = set.Parse(words)
 	}
@@ -59,7 +59,7 @@ func Format(s engine.Settings) string {
 			words = append(words, "--"+f.Name, value)
 		}
 	})
-	return shellquote.Join(words...)
+	return shellwords.Join(words...)
 }
 
 // A quantity is a flag with a unit. It reads its setting, so that Format needs no text from the user.
