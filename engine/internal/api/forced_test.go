@@ -2,6 +2,7 @@ package api
 
 import (
 	"net/http/httptest"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -12,12 +13,12 @@ import (
 // The parrot's template writes no calls, so a forced one opens in Hermes's form. A script starts with that.
 const (
 	toName      = "<tool_call>\n" + `{"name": "`
-	toArguments = toName + `g", "arguments":`
+	toArguments = toName + `g", "arguments": `
 	arguments   = `{"city": "Köln"}`
 )
 
 func TestAForcedCallInChat(t *testing.T) {
-	const script = toArguments + " " + arguments + "}\n</tool_call>"
+	const script = toArguments + arguments + "}\n</tool_call>"
 	tools := []openai.Tool{{Type: "function", Function: &openai.FunctionDefinition{Name: "f"}}, {Type: "function", Function: &openai.FunctionDefinition{Name: "g"}}}
 	named := openai.ToolChoice{Type: "function", Function: openai.ToolFunction{Name: "g"}}
 	call := func(arguments string) []openai.FunctionCall {
@@ -29,12 +30,12 @@ func TestAForcedCallInChat(t *testing.T) {
 		request chat
 		want    answer
 	}{
-		"named":    {script, chat{ToolChoice: named}, answer{"", call(arguments), "stop", 1 + len(arguments)}},
-		"required": {script, chat{ToolChoice: "required"}, answer{"", call(arguments), "tool_calls", len(toArguments) - len(toName) + 1 + len(arguments)}},
-		"limit":    {script, chat{ToolChoice: named, MaxTokens: 12}, answer{"", call(`{"city": "K"}`), "length", 12}},
-		"stop":     {script, chat{ToolChoice: "required", Stop: []string{"ö"}}, answer{"", call(`{"city": "K"}`), "stop", len(toArguments) - len(toName) + 14}},
-		"prose":    {toArguments + "No.", chat{ToolChoice: named}, answer{"", call(`{"text":"No."}`), "stop", 3}},
-		"silence":  {toArguments, chat{ToolChoice: named}, answer{"", call(`{}`), "stop", 0}},
+		"named":    {script, chat{ToolChoice: named}, answer{"", call(arguments), "stop", len(arguments) - len("{")}},
+		"required": {script, chat{ToolChoice: "required"}, answer{"", call(arguments), "tool_calls", len(toArguments) - len(toName) + len(arguments)}},
+		"limit":    {script, chat{ToolChoice: named, MaxTokens: 10}, answer{"", call(`{"city": "K"}`), "length", 10}},
+		"stop":     {script, chat{ToolChoice: "required", Stop: []string{"ö"}}, answer{"", call(`{"city": "K"}`), "stop", len(toArguments) - len(toName) + 13}},
+		"prose":    {toArguments + "{No.", chat{ToolChoice: named}, answer{"", call(`{}`), "stop", 1}},
+		"silence":  {toArguments + "{", chat{ToolChoice: named}, answer{"", call(`{}`), "stop", 0}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			handler, _ := parrot{script: c.script}.serve(t)
@@ -48,6 +49,20 @@ func TestAForcedCallInChat(t *testing.T) {
 				t.Error(diff)
 			}
 		})
+	}
+}
+
+func TestARequiredArgumentIsOpenedInThePrompt(t *testing.T) {
+	handler, _ := parrot{script: toArguments + arguments}.serve(t)
+	for required, opened := range map[string]string{`[]`: `{`, `["city"]`: `{"`} {
+		got := post(handler, "/v1/chat/completions", `{"messages": [{"role": "user"}], "tool_choice": "required",
+			"tools": [{"function": {"name": "g", "parameters": {"required": `+required+`}}}]}`).Body.String()
+		if diff := cmp.Diff(
+			[]string{strconv.Itoa(len(">" + toArguments + opened)), strconv.Itoa(len(arguments) - len(opened)), `{\"city\": \"Köln\"}`},
+			[]string{valueAt(got, "usage", "prompt_tokens"), valueAt(got, "usage", "completion_tokens"), valueAt(got, "choices", "[0]", "message", "tool_calls", "[0]", "function", "arguments")},
+		); diff != "" {
+			t.Errorf("%s: %s", required, diff)
+		}
 	}
 }
 

@@ -41,7 +41,8 @@ type forcedCall struct {
 
 // forceCall prepares to read a forced call, and may lower the job's limit.
 func (s *server) forceCall(req *request, job *scheduler.Request) *forcedCall {
-	call := &forcedCall{Forced: output.Forced{Name: s.forcedTool(req), Tools: req.toolNames(), Prose: s.Random}, id: newCallID()}
+	start := s.startOfCall(req)
+	call := &forcedCall{Forced: output.Forced{Name: start.Name, Opening: start.Arguments, Tools: req.toolNames()}, id: newCallID()}
 	if length := max(randomCallTokens, job.MinTokens); s.Random && !req.IgnoreEOS && length < job.MaxTokens {
 		job.MaxTokens, call.cutShort = length, true
 	}

@@ -5,11 +5,13 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"slices"
 	"strconv"
 
 	"github.com/buger/jsonparser"
 
 	"github.com/tmbench/tmbench/engine/internal/backend"
+	"github.com/tmbench/tmbench/engine/internal/output"
 	"github.com/tmbench/tmbench/engine/internal/tokenizer"
 )
 
@@ -121,11 +123,11 @@ func (s *server) checkIDs(ids []backend.Token) *apiError {
 
 // chatPrompt returns the prompt of a conversation. That of a forced call ends inside the call.
 func (s *server) chatPrompt(r *request) ([]backend.Token, *apiError) {
-	chat := tokenizer.Chat{Messages: r.Messages, Tools: r.Tools, Kwargs: r.TemplateKwargs, ForceCall: r.choice.Forced}
+	chat := tokenizer.Chat{Messages: r.Messages, Tools: r.Tools, Kwargs: r.TemplateKwargs}
 	switch {
-	case !chat.ForceCall:
+	case !r.choice.Forced:
 	case len(r.toolNames()) > 0:
-		chat.Tool = s.forcedTool(r)
+		chat.Call = new(s.startOfCall(r))
 	case r.choice.Name != "":
 		return nil, invalid("tool_choice names %.80q, which is not in tools", r.choice.Name)
 	default:
@@ -138,11 +140,26 @@ func (s *server) chatPrompt(r *request) ([]backend.Token, *apiError) {
 	return s.whole(r, prompt)
 }
 
-// forcedTool returns the tool that a forced call is of, or "" if the model is to choose. Random
-// weights cannot, and get the first.
-func (s *server) forcedTool(r *request) string {
-	if names := r.toolNames(); len(names) == 1 || s.Random {
-		return names[0]
+// startOfCall returns as much of a forced call as is not left to the model.
+func (s *server) startOfCall(r *request) tokenizer.Call {
+	names := r.toolNames()
+	switch {
+	case s.Random: // it can neither choose nor write JSON
+		return tokenizer.Call{Name: names[0], Arguments: output.ProseOpening}
+	case len(names) > 1:
+		return tokenizer.Call{}
+	case r.requiresArgument(names[0]):
+		// Most vocabularies have one token for these two characters. The next turn's prompt will
+		// have that token, and would miss the cache from a lone brace on.
+		return tokenizer.Call{Name: names[0], Arguments: `{"`}
 	}
-	return ""
+	return tokenizer.Call{Name: names[0], Arguments: "{"}
+}
+
+func (r *request) requiresArgument(name string) bool {
+	return slices.ContainsFunc(r.Tools, func(tool json.RawMessage) bool {
+		own, _ := jsonparser.GetString(tool, "function", "name")
+		first, _ := jsonparser.GetString(tool, "function", "parameters", "required", "[0]")
+		return own == name && first != ""
+	})
 }

@@ -8,29 +8,31 @@ import (
 	"strings"
 )
 
-// ProseOpening begins the arguments of a forced call whose model writes prose in place of an object.
+// ProseOpening begins the arguments of a model that cannot write JSON. All of its reply goes in the string.
 const ProseOpening = `{"text":"`
 
-// Forced reads a reply whose prompt ends inside a tool call, before the arguments or before the
-// name. Nothing constrains the model, yet what Add returns always adds up to a JSON object:
+// maxNameBytes bounds the wait for the arguments of a model that has lost the form of a call.
+// OpenAI's names have at most 64 bytes, Anthropic's 128, and a few words lie between name and brace.
+const maxNameBytes = 192
+
+// Forced reads a reply whose prompt ends inside a tool call. Nothing constrains the model, yet
+// what Add returns always adds up to a JSON object:
 //
-//	The model writes      The arguments are
-//	{"a": 1}} and more    {"a": 1}
-//	{"a": [1, "b          {"a": [1, "b"]}     and so if it breaks the syntax there
-//	Hello                 {"text":"Hello"}
+//	Opening     The model writes      The arguments are
+//	{"          a": 1}} and more      {"a": 1}
+//	{           "a": [1, "b           {"a": [1, "b"]}     and so if it breaks the syntax there
+//	{"text":"   Say "hi"              {"text":"Say \"hi\""}
 //
 // Text is released once quotes and brackets alone would complete it, so nothing that was
 // streamed has to be taken back.
 type Forced struct {
-	// Name is the tool's. If it is empty the reply starts with it, and it is set before any
-	// arguments are released.
-	Name  string
-	Tools []string // the names that the reply may start with; at least one if Name is empty
-	Prose bool     // take the reply for prose, even if it starts with a brace
+	// Name is the tool's, and Opening is as much of the arguments as the prompt holds. If they are
+	// empty the reply starts with the name, which is set before any arguments are released.
+	Name, Opening string
+	Tools         []string // the names that the reply may start with; at least one if Name is empty
 
 	text     string // from the start of the arguments, once Name is set
 	released int    // bytes of text
-	inProse  bool   // ProseOpening has been released
 	closed   bool
 }
 
@@ -42,36 +44,31 @@ func (f *Forced) Add(piece string, last bool) (arguments string) {
 	if f.closed {
 		return ""
 	}
-	f.text += strings.ToValidUTF8(piece, "\ufffd")
+	piece = strings.ToValidUTF8(piece, "\ufffd")
+	if f.Opening == ProseOpening {
+		return f.addProse(piece, last)
+	}
+	f.text += piece
 	if f.Name == "" && !f.readName(last) {
 		return ""
 	}
-	if f.released == 0 && !f.Prose {
-		start := strings.TrimLeft(f.text, blanks)
-		switch {
-		case start == "" && last:
-			f.closed = true
-			return "{}"
-		case start == "":
-			return ""
-		case start[0] == '{':
-			f.text = start
-			arguments = f.release(1)
-		default:
-			f.Prose = true
-		}
-	}
-	if f.Prose {
-		return f.addProse(last)
+	if f.released == 0 {
+		f.text = f.Opening + f.text
+		arguments = f.release(len("{"))
 	}
 	return arguments + f.addJSON(last)
 }
 
 // readName waits for the arguments' brace, and takes the longest tool that the text before it
-// starts with. A model that names no tool gets the first.
+// starts with. A model that names no tool gets the first, and one that opens no object an empty one.
 func (f *Forced) readName(last bool) bool {
-	head, _, found := strings.Cut(f.text, "{")
-	if !found && !last {
+	head, rest, found := strings.Cut(f.text, "{")
+	switch {
+	case found:
+		f.text = "{" + rest
+	case last || len(head) > maxNameBytes:
+		f.text = "{}"
+	default:
 		return false
 	}
 	for _, tool := range f.Tools {
@@ -82,16 +79,15 @@ func (f *Forced) readName(last bool) bool {
 	if f.Name == "" {
 		f.Name = f.Tools[0]
 	}
-	f.text = f.text[len(head):]
 	return true
 }
 
-func (f *Forced) addProse(last bool) (arguments string) {
-	if !f.inProse {
-		f.inProse, arguments = true, ProseOpening
+func (f *Forced) addProse(piece string, last bool) (arguments string) {
+	if f.released == 0 {
+		f.released, arguments = len(ProseOpening), ProseOpening
 	}
-	quoted, _ := json.Marshal(f.text)
-	f.text, arguments = "", arguments+string(quoted[1:len(quoted)-1])
+	quoted, _ := json.Marshal(piece)
+	arguments += string(quoted[1 : len(quoted)-1])
 	if last {
 		f.closed, arguments = true, arguments+`"}`
 	}

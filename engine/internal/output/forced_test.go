@@ -17,27 +17,33 @@ func force(f *Forced, reply string, size int) (arguments string) {
 
 func TestForcedArguments(t *testing.T) {
 	for reply, want := range map[string]string{
-		` {"a": "}\"", "b": [{}]}} more`: `{"a": "}\"", "b": [{}]}`,
-		`{"a": [1, "b`:                   `{"a": [1, "b"]}`,
-		`{"a": 1, "b": tr`:               `{"a": 1}`,
-		`{"a": "x\u00`:                   `{"a": "x"}`,
-		`{"a": [1 2], "b": 3}`:           `{"a": [1 ]}`,
-		`{a: 1}`:                         `{}`,
-		" \n":                            `{}`,
-		` say "é"` + "\n{}":              `{"text":" say \"é\"\n{}"}`,
+		`{"a": "}\"", "b": [{}]}} more`: `{"a": "}\"", "b": [{}]}`,
+		`{"a": [1, "b`:                  `{"a": [1, "b"]}`,
+		`{"a": 1, "b": tr`:              `{"a": 1}`,
+		`{"a": "x\u00`:                  `{"a": "x"}`,
+		`{"a": [1 2], "b": 3}`:          `{"a": [1 ]}`,
+		`{a: 1}`:                        `{}`,
+		`{`:                             `{}`,
 	} {
-		if got := force(&Forced{Name: "f"}, reply, 1); got != want {
+		if got := force(&Forced{Name: "f", Opening: "{"}, reply[1:], 1); got != want {
 			t.Errorf("%q: got %s, want %s", reply, got, want)
 		}
 	}
 }
 
+func TestForcedProse(t *testing.T) {
+	if got, want := force(&Forced{Name: "f", Opening: ProseOpening}, ` say "é"}`+"\n", 3), `{"text":" say \"é\"}\n"}`; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}
+
 func TestForcedName(t *testing.T) {
 	for reply, want := range map[string]Call{
-		`get", "arguments": {"a": 1}}`:     {"get", `{"a": 1}`},
-		`get_all", "arguments": {"a": 1}}`: {"get_all", `{"a": 1}`},
-		`other", "arguments": {"a": 1}}`:   {"put", `{"a": 1}`},
-		`get_all", "argu`:                  {"get_all", `{}`},
+		`get", "arguments": {"a": 1}}`:          {"get", `{"a": 1}`},
+		`get_all", "arguments": {"a": 1}}`:      {"get_all", `{"a": 1}`},
+		`other", "arguments": {"a": 1}}`:        {"put", `{"a": 1}`},
+		`get_all", "argu`:                       {"get_all", `{}`},
+		strings.Repeat("get ", 60) + `{"a": 1}`: {"get", `{}`},
 	} {
 		f := &Forced{Tools: []string{"put", "get_all", "get"}}
 		if arguments := force(f, reply, 2); arguments != want.Arguments || f.Name != want.Name {
@@ -47,9 +53,9 @@ func TestForcedName(t *testing.T) {
 }
 
 func TestForcedArgumentsAreReleasedAsTheyCome(t *testing.T) {
-	f := &Forced{Name: "f"}
+	f := &Forced{Name: "f", Opening: `{"`}
 	var got []string
-	for _, piece := range []string{` {"`, `a":`, ` "one`, ` two`, `"}}`} {
+	for _, piece := range []string{`a`, `":`, ` "one`, ` two`, `"}}`} {
 		got = append(got, f.Add(piece, false))
 	}
 	if want := []string{`{`, ``, `"a": "one`, ` two`, `"}`}; !slices.Equal(got, want) || !f.Closed() {
@@ -58,19 +64,19 @@ func TestForcedArgumentsAreReleasedAsTheyCome(t *testing.T) {
 }
 
 func FuzzForcedArgumentsAreAnObject(f *testing.F) {
-	f.Add(`f", {"a": [1.5e3, {"b": "\\\u00e9"}, null], "c": -`, uint8(2), true)
-	f.Add(`{"a": "]}"}`, uint8(0), false)
-	f.Fuzz(func(t *testing.T, reply string, size uint8, chooses bool) {
-		forced := &Forced{Name: "f", Tools: []string{"f"}}
-		if chooses {
-			forced.Name = ""
-		}
-		got := force(forced, reply, 1+int(size))
-		if !json.Valid([]byte(got)) || got[0] != '{' || forced.Name != "f" {
-			t.Errorf("%q became %s(%s)", reply, forced.Name, got)
-		}
-		if whole := strings.Trim(string([]rune(reply)), blanks); json.Valid([]byte(whole)) && whole[0] == '{' && got != whole {
-			t.Errorf("the object %s became %s", whole, got)
+	f.Add(`f", {"a": [1.5e3, {"b": "\\\u00e9"}, null], "c": -`, uint8(2))
+	f.Add(`a": "]}"}`, uint8(0))
+	f.Fuzz(func(t *testing.T, reply string, size uint8) {
+		for opening, name := range map[string]string{"": "", "{": "f", `{"`: "f", ProseOpening: "f"} {
+			forced := &Forced{Name: name, Opening: opening, Tools: []string{"f"}}
+			got := force(forced, reply, 1+int(size))
+			if !json.Valid([]byte(got)) || got[0] != '{' || forced.Name != "f" {
+				t.Errorf("%q after %s became %s(%s)", reply, opening, forced.Name, got)
+			}
+			whole := strings.TrimRight(opening+string([]rune(reply)), blanks)
+			if opening != ProseOpening && json.Valid([]byte(whole)) && whole[0] == '{' && got != whole {
+				t.Errorf("the object %s became %s", whole, got)
+			}
 		}
 	})
 }

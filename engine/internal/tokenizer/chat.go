@@ -9,7 +9,6 @@ import (
 	openai "github.com/sashabaranov/go-openai"
 
 	"github.com/tmbench/tmbench/engine/internal/backend"
-	"github.com/tmbench/tmbench/engine/internal/output"
 )
 
 // The markers lie past the vocabulary, so the model never generates one.
@@ -66,8 +65,8 @@ func (t *Tokenizer) Chat(c Chat) ([]backend.Token, error) {
 		tokens = t.appendMessage(tokens, m)
 	}
 	tokens = append(tokens, markAssistant)
-	if c.ForceCall { // the model writes only words, so the prompt ends inside a string
-		tokens = t.appendFields(append(tokens, markCall), c.Tool, output.ProseOpening)
+	if c.Call != nil {
+		tokens = t.appendFields(append(tokens, markCall), c.Call.Name, c.Call.Arguments)
 	}
 	return tokens, nil
 }

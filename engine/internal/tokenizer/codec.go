@@ -32,10 +32,14 @@ type Chat struct {
 	Tools    []json.RawMessage
 	Kwargs   json.RawMessage // chat_template_kwargs, or nil
 
-	// With ForceCall the prompt goes on into a call of Tool, up to its arguments. If Tool is
-	// empty it goes up to the name, which only a real model can write.
-	ForceCall bool
-	Tool      string
+	Call *Call // if not nil, the prompt goes on into this call
+}
+
+// Call is the start of a tool call, which the model is to finish. The zero value ends before the
+// name, which only a real model can write.
+type Call struct {
+	Name      string
+	Arguments string // as much of them as the prompt holds
 }
 
 // StandIn returns the built-in tokenizer for a model with random weights and no

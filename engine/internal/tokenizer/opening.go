@@ -11,16 +11,16 @@ import (
 const probeName, probeKey = "tmbench_probe_name", "tmbench_probe_key"
 
 // hermesOpening serves a template that writes no calls, or none with JSON arguments.
-const hermesOpening = "<tool_call>\n" + `{"name": "` + probeName + `", "arguments":`
+const hermesOpening = "<tool_call>\n" + `{"name": "` + probeName + `", "arguments": `
 
-// probeOpening ends before the space that precedes the arguments, which is part of their first token.
-var probeOpening = regexp.MustCompile(`(?s)^(.*` + probeName + `[^{]*?) *\{\s*"` + probeKey)
+// probeOpening captures what comes before the made-up arguments.
+var probeOpening = regexp.MustCompile(`(?s)^(.*` + probeName + `[^{]*)\{\s*"` + probeKey)
 
 // callOpening returns the text with which the model would begin a forced call.
 func (p pretrained) callOpening(c Chat) string {
 	opening := p.learnOpening(c)
-	if c.Tool != "" {
-		return strings.ReplaceAll(opening, probeName, c.Tool)
+	if c.Call.Name != "" {
+		return strings.ReplaceAll(opening, probeName, c.Call.Name) + c.Call.Arguments
 	}
 	opening, _, _ = strings.Cut(opening, probeName)
 	return opening

@@ -110,7 +110,7 @@ func (p pretrained) Chat(c Chat) ([]backend.Token, error) {
 	if err != nil {
 		return nil, err
 	}
-	if c.ForceCall {
+	if c.Call != nil {
 		text += p.callOpening(c)
 	}
 	return p.Append(nil, text), nil

@@ -73,10 +73,10 @@ func TestTemplateGetsPlainContentAndArgumentsAsObjects(t *testing.T) {
 func TestAForcedCallOpensAsTheTemplateWritesOne(t *testing.T) {
 	const hermes = "<tool_call>\n" + `{"name": "`
 	for kind, want := range map[string]struct{ toName, toArguments string }{
-		"llama3":  {`{"name": "`, `f", "with":`},
-		"mistral": {`{"name": "`, `f", "arguments":`},
-		"qwen":    {"", "f"},
-		"smollm":  {hermes, `f", "arguments":`}, // its template writes no calls
+		"llama3":  {`{"name": "`, `f", "with": {`},
+		"mistral": {`{"name": "`, `f", "arguments": {`},
+		"qwen":    {"", "f {"},
+		"smollm":  {hermes, `f", "arguments": {`}, // its template writes no calls
 	} {
 		source, err := hf.LoadTokenizer("../../../internal/hf/testdata/" + kind)
 		if err != nil {
@@ -88,10 +88,10 @@ func TestAForcedCallOpensAsTheTemplateWritesOne(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		for tool, opening := range map[string]string{"": want.toName, "f": want.toName + want.toArguments} {
-			chat.ForceCall, chat.Tool = true, tool
+		for call, opening := range map[Call]string{{}: want.toName, {"f", "{"}: want.toName + want.toArguments} {
+			chat.Call = &call
 			if got, err := codec.Chat(chat); err != nil || !slices.Equal(got, codec.Append(nil, plain+opening)) {
-				t.Errorf("%s: a call of %q opens with %q, want %q (error %v)", kind, tool, codec.callOpening(chat), opening, err)
+				t.Errorf("%s: a call of %q opens with %q, want %q (error %v)", kind, call.Name, codec.callOpening(chat), opening, err)
 			}
 		}
 	}

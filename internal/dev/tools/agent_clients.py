@@ -21,6 +21,7 @@ CALL: Any = {
     "role": "user",
     "content": 'Reply with exactly this and nothing else: {"name": "f", "parameters": {"a": 1}}',
 }
+ORDER: Any = {"role": "user", "content": 'Call f with the arguments {"a": 1}.'}
 SCHEMA = {"type": "object"}
 
 
@@ -100,17 +101,17 @@ def check_tool_calls(gpt: openai.OpenAI, claude: anthropic.Anthropic, model: str
 def check_forced_calls(gpt: openai.OpenAI, claude: anthropic.Anthropic, model: str) -> None:
     request: Any = {"model": model, "tools": [{"type": "function", "name": "f", "parameters": SCHEMA, "strict": False}]}
     choice = {"type": "function", "name": "f"}
-    response = respond(gpt, **request, input=[QUESTION], tool_choice=choice, max_output_tokens=80)
+    response = respond(gpt, **request, input=[ORDER], tool_choice=choice, max_output_tokens=30)
     (call,) = response.output
-    assert (call.name, response.status) == ("f", "completed"), response
-    output = {"type": "function_call_output", "call_id": call.call_id, "output": "Paris"}
+    assert (call.name, json.loads(call.arguments), response.status) == ("f", {"a": 1}, "completed"), response
+    output = {"type": "function_call_output", "call_id": call.call_id, "output": "2"}
     after = gpt.responses.create(**request, previous_response_id=response.id, input=[output], max_output_tokens=1)
     assert after.usage.input_tokens_details.cached_tokens > 0, after
 
     request = {"model": model, "tools": [{"name": "f", "input_schema": SCHEMA}]}
-    reply = message(claude, **request, messages=[QUESTION], tool_choice={"type": "any"}, max_tokens=80)
+    reply = message(claude, **request, messages=[ORDER], tool_choice={"type": "any"}, max_tokens=30)
     (use,) = reply.content
-    assert (use.name, use.input, reply.stop_reason) == ("f", json.loads(call.arguments), "tool_use"), reply
+    assert (use.name, use.input, reply.stop_reason) == ("f", {"a": 1}, "tool_use"), reply
 
 
 def refusal(error: type[Exception], send: Callable[..., object], **request: Any) -> Any:  # noqa: ANN401

@@ -74,28 +74,30 @@ def check_tool_call(client: openai.OpenAI, model: str) -> None:
 def check_forced_call(client: openai.OpenAI, model: str) -> None:
     tools = [{"type": "function", "function": {"name": name}} for name in ("get_time", "get_capital")]
     named = {"type": "function", "function": {"name": "get_capital"}}
-    request: Any = {"model": model, "tools": tools, "max_tokens": 80}
-    for choice, names, reason in [("required", {"get_time", "get_capital"}, "tool_calls"), (named, {"get_capital"}, "stop")]:
-        whole = client.chat.completions.create(**request, messages=QUESTION, tool_choice=choice)
-        with client.chat.completions.stream(**request, messages=QUESTION, tool_choice=choice) as stream:
+    request: Any = {"model": model, "tools": tools, "max_tokens": 30}
+    order = [{"role": "user", "content": 'Call get_capital with the arguments {"country": "France"}.'}]
+    for choice, reason in [("required", "tool_calls"), (named, "stop")]:
+        whole = client.chat.completions.create(**request, messages=order, tool_choice=choice)
+        with client.chat.completions.stream(**request, messages=order, tool_choice=choice) as stream:
             streamed = stream.until_done().current_completion_snapshot
         got = [
             [(c.function.name, json.loads(c.function.arguments), r.finish_reason) for c in r.message.tool_calls]
             for r in (whole.choices[0], streamed.choices[0])
         ]
         print(got[0])
-        ((name, arguments, finish),) = got[0]
-        assert got[0] == got[1] and name in names and isinstance(arguments, dict) and finish == reason, got
+        assert got[0] == got[1] == [("get_capital", {"country": "France"}, reason)], got
 
     reply = whole.choices[0].message
     result = {"role": "tool", "tool_call_id": reply.tool_calls[0].id, "content": "Paris"}
-    after = client.chat.completions.create(**request | {"max_tokens": 1}, messages=[*QUESTION, reply, result])
+    after = client.chat.completions.create(**request | {"max_tokens": 1}, messages=[*order, reply, result])
     assert after.usage.prompt_tokens_details.cached_tokens > 0, after
 
 
 def check_token_ids(client: openai.OpenAI, model: str) -> None:
     text = "The capital of France is"
-    ids = client.post(str(client.base_url).replace("/v1/", "/tokenize"), body={"prompt": text}, cast_to=object)["tokens"]
+    ids = client.post(str(client.base_url).replace("/v1/", "/tokenize"), body={"prompt": text}, cast_to=object)[
+        "tokens"
+    ]
     replies = [client.completions.create(model=model, prompt=p, max_tokens=4) for p in (text, ids, [ids])]
     assert {(r.choices[0].text, r.usage.prompt_tokens) for r in replies} == {(replies[0].choices[0].text, len(ids))}
 
