@@ -72,6 +72,15 @@ func (p parrot) serve(t testing.TB) (http.Handler, *scheduler.Scheduler) {
 	return Handler(Model{Name: `a "b"\`, Context: 1024, Tokenizer: tokenizer.Pretrained(p), Scheduler: s}, ""), s
 }
 
+func (p parrot) client(t *testing.T) *openai.Client {
+	handler, _ := p.serve(t)
+	server := httptest.NewServer(handler)
+	t.Cleanup(server.Close)
+	config := openai.DefaultConfig("")
+	config.BaseURL = server.URL + "/v1"
+	return openai.NewClientWithConfig(config)
+}
+
 // answer is what a client makes of a reply.
 type answer struct {
 	Text   string
@@ -146,13 +155,8 @@ func TestRepliesAsGoOpenAIReadsThem(t *testing.T) {
 		"tools disabled": {one, chat{Tools: tools, ToolChoice: "none"}, answer{one, nil, "stop", len(one)}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			handler, _ := parrot{script: c.script}.serve(t)
-			server := httptest.NewServer(handler)
-			defer server.Close()
-			config := openai.DefaultConfig("")
-			config.BaseURL = server.URL + "/v1"
 			c.request.Messages = []openai.ChatCompletionMessage{{Role: "user", Content: "Hi"}}
-			whole, streamed := ask(t, openai.NewClientWithConfig(config), c.request)
+			whole, streamed := ask(t, parrot{script: c.script}.client(t), c.request)
 			if diff := cmp.Diff([]answer{c.want, c.want}, []answer{whole, streamed}); diff != "" {
 				t.Error(diff)
 			}

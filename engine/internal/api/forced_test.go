@@ -1,7 +1,6 @@
 package api
 
 import (
-	"net/http/httptest"
 	"strconv"
 	"strings"
 	"testing"
@@ -38,13 +37,8 @@ func TestAForcedCallInChat(t *testing.T) {
 		"silence":  {toArguments + "{", chat{ToolChoice: named}, answer{"", call(`{}`), "stop", 0}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			handler, _ := parrot{script: c.script}.serve(t)
-			server := httptest.NewServer(handler)
-			defer server.Close()
-			config := openai.DefaultConfig("")
-			config.BaseURL = server.URL + "/v1"
 			c.request.Messages, c.request.Tools = []openai.ChatCompletionMessage{{Role: "user", Content: "Hi"}}, tools
-			whole, streamed := ask(t, openai.NewClientWithConfig(config), c.request)
+			whole, streamed := ask(t, parrot{script: c.script}.client(t), c.request)
 			if diff := cmp.Diff([]answer{c.want, c.want}, []answer{whole, streamed}); diff != "" {
 				t.Error(diff)
 			}

@@ -103,12 +103,13 @@ def check_token_ids(client: openai.OpenAI, model: str) -> None:
 
 
 def check_errors(client: openai.OpenAI, model: str) -> None:
-    for who, change, error, code in [
+    refusals: list[Any] = [
         (client.with_options(api_key="wrong"), {}, openai.AuthenticationError, "invalid_api_key"),
         (client, {"model": "other"}, openai.NotFoundError, "model_not_found"),
         (client, {"prompt": "word " * 9000}, openai.BadRequestError, "context_length_exceeded"),
         (client, {"prompt": [49152]}, openai.BadRequestError, "invalid_value"),
-    ]:
+    ]
+    for who, change, error, code in refusals:
         try:
             who.completions.create(**{"model": model, "prompt": "a"} | change)
         except error as refusal:
