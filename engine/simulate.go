@@ -94,7 +94,7 @@ func simulate(ctx context.Context, s Settings, c clock.Clock, progress io.Writer
 		Name:        s.Model,
 		Description: describeMachine(m),
 		Random:      true,
-		Vocabulary:  int(m.Model.Vocab),
+		Vocabulary:  m.Model.Vocab,
 		Tokenizer:   tokenizer.New(),
 		Behind:      b.Behind,
 

@@ -2,6 +2,7 @@ package api
 
 import (
 	"bufio"
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -42,7 +43,7 @@ func (p *prompt) UnmarshalJSON(data []byte) error {
 
 // readIDs returns nil unless a list has only ids. Package json would read a null as id 0.
 func readIDs(list []byte) []backend.Token {
-	ids, valid := []backend.Token{}, true
+	ids, valid := make([]backend.Token, 0, 1+bytes.Count(list, []byte(","))), true
 	_, _ = jsonparser.ArrayEach(list, func(value []byte, kind jsonparser.ValueType, _ int, _ error) {
 		id, err := strconv.ParseUint(string(value), 10, 64)
 		ids, valid = append(ids, backend.Token(id)), valid && err == nil && kind == jsonparser.Number
