@@ -35,6 +35,9 @@ func TestExpertsAndLatentsGiveTheSameBitsHoweverComputed(t *testing.T) {
 	t.Run("experts", func(t *testing.T) { checkSameBits(t, withExperts(), kvformat.BF16) })
 	t.Run("experts with fp8 KV", func(t *testing.T) { checkSameBits(t, withExperts(), kvformat.FP8) })
 	t.Run("latents", func(t *testing.T) { checkSameBits(t, withLatents(5, 22), kvformat.BF16) })
+	both := withLatents(5, 22).Config
+	both.Layers, both.MoE = 3, withExperts().MoE
+	t.Run("both in int4", func(t *testing.T) { checkSameBits(t, model.RandomAs(both, 7, model.Int4), kvformat.BF16) })
 	t.Run("more heads than a task takes", func(t *testing.T) { checkSameBits(t, withLatents(latentQueries+3, 0), kvformat.BF16) })
 }
 
