@@ -25,8 +25,8 @@ func (m *Model) Identity() [sha256.Size]byte {
 	if mla := m.MLA; mla != nil {
 		fmt.Fprintln(h, "MLA", mla.Rank, mla.QueryRank, mla.KeyDim, mla.ValueDim, mla.Interleaved)
 	}
-	if m.MoE != nil || m.MLA != nil {
-		fmt.Fprintln(h, r.MScale, r.MScaleAllDim, r.Truncate == nil || *r.Truncate)
+	if truncate := r.Truncate == nil || *r.Truncate; r.MScaleAllDim != 0 || !truncate { // YaRN's rare settings, where they count
+		fmt.Fprintln(h, r.MScale, r.MScaleAllDim, truncate)
 	}
 	identify(h, &m.Embedding)
 	for i := range m.Decoder {

@@ -14,6 +14,8 @@ func TestIdentityFollowsAnyWeightThatKVDependsOn(t *testing.T) {
 		"a bias":     func(m *Model) { m.Decoder[1].Key.Bias[0]++ },
 		"a norm":     func(m *Model) { m.Decoder[1].KeyNorm[0]++ },
 		"RoPE":       func(m *Model) { m.RopeScaling.Factor = 2 },
+		"mscale":     func(m *Model) { m.RopeScaling.MScale, m.RopeScaling.MScaleAllDim = 1, 2 },
+		"truncate":   func(m *Model) { m.RopeScaling.Truncate = new(false) },
 		"a window":   func(m *Model) { m.Windows = map[int]int{0: 5} },
 	} {
 		m := tiny()
