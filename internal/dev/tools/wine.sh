@@ -43,5 +43,8 @@ done
 # Debian's wrapper, and its place for the code pages, assume that Wine is installed in /usr.
 ln -sf wineserver64 lib/wine/wineserver
 ln -sfn . share/wine/wine
-cp x86_64-w64-mingw32/lib/zlib1.dll "$libraries/wine/x86_64-windows"
+# Installing would also copy zlib among Wine's own libraries, with the mark that they have at byte 64.
+zlib=$libraries/wine/x86_64-windows/zlib1.dll
+cp x86_64-w64-mingw32/lib/zlib1.dll "$zlib"
+printf 'Wine builtin DLL' | dd of="$zlib" bs=32 seek=2 iflag=fullblock conv=sync,notrunc status=none
 echo "$stamp" >"$folder.stamp"
