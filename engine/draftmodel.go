@@ -17,6 +17,27 @@ import (
 
 var errDraftModelOnGPU = errors.New("--draft-model runs only on the CPU")
 
+func (s Settings) validateDraftModel() error {
+	_, knownDtype := precisions[s.DraftWeightDtype]
+	switch {
+	case s.DraftModel == "" && s.DraftWeightDtype != "":
+		return errors.New("--draft-weight-dtype needs --draft-model; for a quantised copy of the model, give it the same value as --model")
+	case s.DraftModel == "":
+		return nil
+	case s.Speculate == 0:
+		return errors.New("--draft-model has no effect under --speculate 0; give --speculate 4, for example")
+	case s.SpeculateNgram != 0:
+		return errors.New("--speculate-ngram is for n-gram lookup, whose place --draft-model takes; leave out one or the other")
+	case s.Backend == "cuda":
+		return fmt.Errorf("--backend cuda: %w; give --backend cpu, or --speculate alone for n-gram lookup", errDraftModelOnGPU)
+	case s.Backend == simBackend && s.DraftWeightDtype != "":
+		return errors.New("--draft-weight-dtype is not simulated; leave it out, or give --backend cpu")
+	case !knownDtype:
+		return fmt.Errorf("--draft-weight-dtype must be int8 or int4, not %q; leave it out for the checkpoint's own type", s.DraftWeightDtype)
+	}
+	return nil
+}
+
 // loadDraft returns the draft model of a target, or nil if there is none. A prefill
 // process has none, as it never decodes.
 func (s Settings) loadDraft(ctx context.Context, target *model.Model, served api.Model, progress io.Writer) (*model.Model, error) {
@@ -24,12 +45,17 @@ func (s Settings) loadDraft(ctx context.Context, target *model.Model, served api
 		return nil, nil
 	}
 	own := api.Model{Name: s.DraftModel, Random: s.LoadFormat == "dummy"}
+	precision := precisions[s.DraftWeightDtype]
 	var draft *model.Model
 	if s.DraftModel == builtin {
-		draft, own.Tokenizer = model.Builtin(), tokenizer.New()
+		draft, own.Tokenizer = model.BuiltinAs(precision), tokenizer.New()
 	} else {
 		var err error
-		if draft, err = loadFolder(ctx, &own, model.AsStored, progress); err != nil {
+		draft, err = loadFolder(ctx, &own, precision, progress)
+		if err == nil {
+			err = cpu.CheckKV(draft.Config, s.kvType())
+		}
+		if err != nil {
 			return nil, fmt.Errorf("--draft-model %s: %w", s.DraftModel, err)
 		}
 	}
@@ -62,10 +88,9 @@ func (s Settings) withDraft(target *cpu.Backend, draft *model.Model, like cpu.Se
 	return pair, nil
 }
 
-// draftCosts scales the target's costs to the draft model. The fixed part of a pass is
-// reading the weights, and a row is multiplying by them.
+// draftCosts scales the target's costs to the draft model.
 func draftCosts(target, draft *model.Model) speculate.Model {
-	share := float64(draft.Bytes()) / float64(target.Bytes())
+	share := draftmodel.RelativeCost(target, draft)
 	return speculate.Model{PassCost: cpuStepCost * share, RowCost: share, Context: draft.Context}
 }
 
@@ -75,7 +100,7 @@ func (d device) describeDraft() string {
 		return ""
 	}
 	s := d.settings
-	text := fmt.Sprintf("; drafts of up to %d tokens by %s, whose KV is counted in that", s.Speculate, s.DraftModel)
+	text := fmt.Sprintf("; drafts of up to %d tokens by %s%s", s.Speculate, s.DraftModel, quantised(precisions[s.DraftWeightDtype]))
 	if d.draft.Context < s.Context {
 		text += fmt.Sprintf(", and none past its context of %d", d.draft.Context)
 	}

@@ -76,6 +76,23 @@ func TestADraftModelChangesNoReplyWhereverThePromptsKVCameFrom(t *testing.T) {
 	}
 }
 
+// Rounding makes a copy wrong now and then. An exact copy costs as much as it saves.
+func TestAQuantisedCopyDraftsAndAnExactOneIsLeftIdle(t *testing.T) {
+	const reply = 100
+	plain, exact := start(t, nil), start(t, func(s *engine.Settings) { s.DraftModel, s.Speculate = "builtin", 3 })
+	quantised := start(t, func(s *engine.Settings) { s.DraftModel, s.Speculate, s.DraftWeightDtype = "builtin", 3, "int4" })
+	want, _ := plain.complete(words(1, 20), reply)
+	for _, s := range []server{exact, quantised} {
+		if got, _ := s.complete(words(1, 20), reply); got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+	drafted, accepted := quantised.draftedTokens(), quantised.series("vllm:spec_decode_num_accepted_tokens_total", "")
+	if accepted == 0 || accepted == drafted || exact.draftedTokens() > 0 {
+		t.Errorf("%g of the int4 copy's %g tokens were accepted, and the exact one drafted %g", accepted, drafted, exact.draftedTokens())
+	}
+}
+
 func TestADraftModelsKVComesOutOfTheCacheAndAutoTakesTheCPU(t *testing.T) {
 	target, draft := dummyFolder(t, "qwen", 3, 4096, 512), dummyFolder(t, "qwen", 1, 4100, 64)
 	e, said, err := startOn(t, interpreter(300), nil, func(s *engine.Settings) {
@@ -105,6 +122,9 @@ func TestADraftModelThatCannotWorkIsRefused(t *testing.T) {
 		"--draft-model has no effect under --speculate 0":        func(s *engine.Settings) { s.Speculate = 0 },
 		"whose place --draft-model takes":                        func(s *engine.Settings) { s.SpeculateNgram = 3 },
 		`--draft-model small: "small" is neither a folder`:       func(s *engine.Settings) { s.DraftModel = "small" },
+		"--draft-weight-dtype needs --draft-model":               func(s *engine.Settings) { s.DraftModel, s.DraftWeightDtype = "", "int4" },
+		`--draft-weight-dtype must be int8 or int4, not "fp8"`:   func(s *engine.Settings) { s.DraftWeightDtype = "fp8" },
+		"--draft-weight-dtype is not simulated":                  func(s *engine.Settings) { s.Backend, s.DraftWeightDtype = "sim", "int4" },
 		"--acceptance-rate is only simulated":                    func(s *engine.Settings) { s.AcceptanceRate = 0.5 },
 	} {
 		s := engine.DefaultSettings()

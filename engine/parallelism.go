@@ -29,6 +29,8 @@ type Parallelism struct {
 type Drafting struct {
 	SpecMethod string // "draft_model", "eagle" or "mtp"; DraftModel implies the first
 	DraftModel string // as Settings.Model is
+	// DraftWeightDtype is "int8" or "int4" to quantise the draft model on the CPU.
+	DraftWeightDtype string
 
 	// One of these says how good the drafts are.
 	AcceptanceRate   float64 // the chance of a drafted token, given that those before it were accepted

@@ -80,7 +80,7 @@ func (s Settings) validate() error {
 	if s.LoadFormat == "safetensors" && s.Model == builtin {
 		return errors.New("--model builtin has no files for --load-format safetensors; give a folder or a hub id")
 	}
-	if err := cmp.Or(s.validateKV(), s.validateWeightDtype(), s.validateSpeculation(), s.validateSimulation(), s.validateParallelism(), s.validateAutoscaling(), s.validateTiers()); err != nil {
+	if err := cmp.Or(s.validateKV(), s.validateWeightDtype(), s.validateDraftModel(), s.validateSpeculation(), s.validateSimulation(), s.validateParallelism(), s.validateAutoscaling(), s.validateTiers()); err != nil {
 		return err
 	}
 	for _, f := range []struct {

@@ -38,12 +38,6 @@ func (s Settings) validateSpeculation() error {
 		return fmt.Errorf("--speculate must be from 0 to %d, not %d", maxDraft, s.Speculate)
 	case s.SpeculateNgram < 0 || s.SpeculateNgram > speculate.LongestNGram:
 		return fmt.Errorf("--speculate-ngram must be from 1 to %d, not %d", speculate.LongestNGram, s.SpeculateNgram)
-	case s.Speculate == 0 && s.DraftModel != "":
-		return errors.New("--draft-model has no effect under --speculate 0; give --speculate 4, for example")
-	case s.DraftModel != "" && s.SpeculateNgram != 0:
-		return errors.New("--speculate-ngram is for n-gram lookup, whose place --draft-model takes; leave out one or the other")
-	case s.DraftModel != "" && s.Backend == "cuda":
-		return fmt.Errorf("--backend cuda: %w; give --backend cpu, or --speculate alone for n-gram lookup", errDraftModelOnGPU)
 	case s.Speculate == 0 && s.SpeculateNgram != 0:
 		return errors.New("--speculate-ngram has no effect without drafts; give --speculate 4, for example")
 	case s.Speculate == 0 && s.SpeculateAlways:

@@ -56,6 +56,7 @@ func Register(s *engine.Settings, section func(title string, register func(*pfla
 		set.BoolVar(&s.SpeculateAlways, "speculate-always", false, "draft in full wherever possible, even when that is not expected to be faster")
 		set.StringVar(&s.SpecMethod, "spec-method", "", "with --backend sim, the `DRAFTER` to simulate: draft_model, eagle or mtp")
 		set.StringVar(&s.DraftModel, "draft-model", "", "smaller `MODEL` with the same tokenizer that drafts, given as --model is; runs on the CPU or under --backend sim, and implies --speculate 4")
+		set.StringVar(&s.DraftWeightDtype, "draft-weight-dtype", "", "quantise the draft model's weights at load to `TYPE`: int8 or int4 (default: the checkpoint's)")
 		set.Float64Var(&s.AcceptanceRate, "acceptance-rate", 0, "with --backend sim, the `CHANCE` that a drafted token is accepted if those before it were, such as 0.7")
 		set.Float64Var(&s.AcceptanceLength, "acceptance-length", 0, "instead of --acceptance-rate, the mean `TOKENS` that a step makes for a request, as a run or vLLM reports it")
 	})
@@ -107,7 +108,7 @@ func Resolve(set *pflag.FlagSet, s *engine.Settings) error {
 // An empty value most likely comes from a variable that is not set.
 func refuseIgnored(set *pflag.FlagSet, s engine.Settings) error {
 	given := func(name, value string) bool { return set.Changed(name) && set.Lookup(name).Value.String() == value }
-	for _, name := range []string{"kv-dtype", "kv-scales", "disk-cache", "restore", "router", "gpu", "weight-dtype", "spec-method", "draft-model"} {
+	for _, name := range []string{"kv-dtype", "kv-scales", "disk-cache", "restore", "router", "gpu", "weight-dtype", "spec-method", "draft-model", "draft-weight-dtype"} {
 		if given(name, "") {
 			return fmt.Errorf("--%s is empty; give it a value, or leave the flag out", name)
 		}

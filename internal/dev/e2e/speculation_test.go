@@ -61,6 +61,27 @@ func TestSpeculationOnSmolLM2(t *testing.T) {
 	}
 }
 
+// An int4 copy drafts, so that no second model is downloaded.
+func TestADraftModelOnSmolLM2(t *testing.T) {
+	plain := startEngine(t, "--backend cpu --model "+servedModel)
+	drafting := startEngine(t, "--model "+servedModel+" --draft-model "+servedModel+" --draft-weight-dtype int4")
+	for _, temperature := range []float32{0, 0.7} {
+		const prompt = "Why do leaves change colour in autumn?"
+		if got, want := chatReply(t, drafting, prompt, temperature), chatReply(t, plain, prompt, temperature); got != want {
+			t.Errorf("at temperature %g:\ngot  %q\nwant %q", temperature, got, want)
+		}
+	}
+	dataset, err := filepath.Abs("../experiments/prompts/copy.jsonl")
+	must(t, err)
+	s := summary(t, run(t, "--url", drafting, "--dataset", dataset, "--verbatim", "--concurrency", "1", "--warmup", "0", "--requests", "1"))
+	if s.Server == nil || s.Server.Speculation == nil || s.Server.Speculation.AcceptanceRate == nil {
+		t.Fatal("the summary has no acceptance rate")
+	}
+	if rate := *s.Server.Speculation.AcceptanceRate; rate < 0.5 {
+		t.Errorf("the acceptance rate is %g", rate)
+	}
+}
+
 func chatReply(t *testing.T, url, prompt string, temperature float32) string {
 	t.Helper()
 	config := openai.DefaultConfig("")

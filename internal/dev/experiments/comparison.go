@@ -24,6 +24,8 @@ type comparison struct {
 	judged []column
 	// brief takes the place of the load's size under -quick.
 	brief string
+	// briefEngine does the same for the flags of serve.
+	briefEngine string
 }
 
 // A setting is flags, of run for a case and of serve for a variant.
@@ -106,12 +108,13 @@ func (s setting) label() string {
 }
 
 func (c comparison) measure(ctx context.Context, l *lab, load, variant setting) (*result.Summary, error) {
-	flags := c.load + " " + load.flags
+	flags, engine := c.load+" "+load.flags, c.engine+" "+variant.flags
 	if l.quick {
 		flags += " " + c.brief
+		engine += " " + c.briefEngine
 	}
 	s := new(result.Summary)
-	err := l.tmbench(ctx, s, slices.Concat([]string{"run"}, strings.Fields(flags), []string{"--engine-args", c.engine + " " + variant.flags})...)
+	err := l.tmbench(ctx, s, slices.Concat([]string{"run"}, strings.Fields(flags), []string{"--engine-args", engine})...)
 	if err == nil && s.Requests.OK < s.Requests.Total {
 		err = fmt.Errorf("only %d of %d requests succeeded: %v", s.Requests.OK, s.Requests.Total, s.ErrorMessages)
 	}

@@ -57,6 +57,7 @@ var experiments = []experiment{
 		judged:   []column{tpotMean},
 		brief:    "--requests 1 --output-tokens 8",
 	}.run},
+	{"draft-model", draftModel.run},
 	{"moe", expertsByBatch.run},
 	{"mla", latentsInEqualBytes.run},
 	{"routers", comparison{
