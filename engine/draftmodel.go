@@ -18,7 +18,7 @@ import (
 var errDraftModelOnGPU = errors.New("--draft-model runs only on the CPU")
 
 func (s Settings) validateDraftModel() error {
-	_, knownDtype := precisions[s.DraftWeightDtype]
+	_, knownDtype := model.Precisions[s.DraftWeightDtype]
 	switch {
 	case s.DraftModel == "" && s.DraftWeightDtype != "":
 		return errors.New("--draft-weight-dtype needs --draft-model; for a quantised copy of the model, give it the same value as --model")
@@ -45,7 +45,7 @@ func (s Settings) loadDraft(ctx context.Context, target *model.Model, served api
 		return nil, nil
 	}
 	own := api.Model{Name: s.DraftModel, Random: s.LoadFormat == "dummy"}
-	precision := precisions[s.DraftWeightDtype]
+	precision := model.Precisions[s.DraftWeightDtype]
 	var draft *model.Model
 	if s.DraftModel == builtin {
 		draft, own.Tokenizer = model.BuiltinAs(precision), tokenizer.New()
@@ -100,7 +100,7 @@ func (d device) describeDraft() string {
 		return ""
 	}
 	s := d.settings
-	text := fmt.Sprintf("; drafts of up to %d tokens by %s%s", s.Speculate, s.DraftModel, quantised(precisions[s.DraftWeightDtype]))
+	text := fmt.Sprintf("; drafts of up to %d tokens by %s%s", s.Speculate, s.DraftModel, quantised(model.Precisions[s.DraftWeightDtype]))
 	if d.draft.Context < s.Context {
 		text += fmt.Sprintf(", and none past its context of %d", d.draft.Context)
 	}

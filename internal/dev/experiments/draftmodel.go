@@ -13,7 +13,7 @@ var acceptanceLength = ofServer("Acceptance length", false, func(s *result.Serve
 var draftModel = comparison{
 	// The short context also shortens the prompts with which a run first probes the cache.
 	engine: "--backend cpu --model HuggingFaceTB/SmolLM2-1.7B-Instruct --context 256",
-	load:   "--verbatim --output-tokens 32 --concurrency 1 --requests 4 --dataset " + prompts + "/free.jsonl",
+	load:   "--dataset " + prompts + "/free.jsonl --verbatim --output-tokens 32 --concurrency 1 --requests 4",
 	variants: []setting{
 		{"No speculation", ""},
 		{"", "--speculate 4"},
