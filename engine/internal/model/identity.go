@@ -25,7 +25,7 @@ func (m *Model) Identity() [sha256.Size]byte {
 	if mla := m.MLA; mla != nil {
 		fmt.Fprintln(h, "MLA", mla.Rank, mla.QueryRank, mla.KeyDim, mla.ValueDim, mla.Interleaved)
 	}
-	if truncate := r.Truncate == nil || *r.Truncate; r.MScaleAllDim != 0 || !truncate { // YaRN's rare settings, where they count
+	if truncate := r.Truncate == nil || *r.Truncate; r.MScale != 0 || r.MScaleAllDim != 0 || !truncate { // few models set these
 		fmt.Fprintln(h, r.MScale, r.MScaleAllDim, truncate)
 	}
 	identify(h, &m.Embedding)
