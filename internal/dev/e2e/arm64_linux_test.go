@@ -96,7 +96,7 @@ func (w workspace) unpackRelease(target string) string {
 
 // This is the README's first command, with two changes that emulation forces. The engine is
 // started apart, since an emulated program cannot start another. And the load is small, since
-// arithmetic is hundreds of times slower.
+// its arithmetic is slow.
 func TestARM64Release(t *testing.T) {
 	onlyInFull(t)
 	w := newWorkspace(t)
