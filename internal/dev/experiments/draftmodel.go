@@ -21,6 +21,6 @@ var draftModel = comparison{
 	},
 	columns:     []column{acceptance, acceptanceLength, tpotMean},
 	judged:      []column{tpotMean},
-	brief:       "--requests 1 --output-tokens 8",
+	brief:       "--requests 1",
 	briefEngine: "--model HuggingFaceTB/SmolLM2-360M-Instruct",
 }
