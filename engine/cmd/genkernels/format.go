@@ -27,23 +27,27 @@ var (
 	f32  = format{"F32", 4, 8 * panelWidth}
 )
 
-// widener returns what loads a register's width of a pair as two of float32.
-func (s isa) widener(f format) func(from Mem) [2]reg.VecVirtual {
+// widener returns what loads a register's width of one half of a pair, as float32. Loading
+// the halves apart leaves AVX2 the registers for six rows.
+func (s isa) widener(f format) func(from Mem, half int) reg.VecVirtual {
+	var mask reg.VecVirtual
 	if f == bf16 {
-		mask := s.highHalves()
-		return func(from Mem) [2]reg.VecVirtual { return s.unpack(from, mask) }
+		mask = s.highHalves()
 	}
-	return func(from Mem) [2]reg.VecVirtual {
-		pair := [2]reg.VecVirtual{s.vector(), s.vector()}
-		for half, v := range pair {
-			at := from.Offset(half * f.pairBytes / 2)
-			if f == f16 {
-				VCVTPH2PS(at, v)
-			} else {
-				VMOVUPS(at, v)
-			}
+	return func(from Mem, half int) reg.VecVirtual {
+		v := s.vector()
+		switch {
+		case f == f16:
+			VCVTPH2PS(from.Offset(half*f.pairBytes/2), v)
+		case f == f32:
+			VMOVUPS(from.Offset(half*f.pairBytes/2), v)
+		case half == 0:
+			VMOVUPS(from, v)
+			VPSLLD(U8(16), v, v)
+		default:
+			s.and(from, mask, v)
 		}
-		return pair
+		return v
 	}
 }
 

@@ -23,13 +23,12 @@ const (
 type integerISA struct {
 	isa
 	name string
-	rows int // of the tallest tile
 	vnni bool
 }
 
 func integerDots() {
 	constants := integerConstants()
-	for _, s := range []integerISA{{avx2, "AVX2", 6, false}, {avx2, "AVXVNNI", 6, true}, {avx512, "AVX512VNNI", 8, true}} {
+	for _, s := range []integerISA{{avx2, "AVX2", false}, {avx2, "AVXVNNI", true}, {avx512, "AVX512VNNI", true}} {
 		for rows := 1; rows <= s.rows; rows++ {
 			s.dotInteger(8, rows, constants)
 			s.dotInteger(4, rows, constants)

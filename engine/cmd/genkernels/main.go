@@ -23,7 +23,7 @@ type isa struct {
 
 var (
 	avx2 = isa{
-		name: "AVX2", lanes: 8, rows: 4, vector: YMM,
+		name: "AVX2", lanes: 8, rows: 6, vector: YMM,
 		and: VPAND, xor: VPXOR,
 	}
 	avx512 = isa{

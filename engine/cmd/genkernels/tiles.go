@@ -114,12 +114,12 @@ func (s isa) dot(f format, rows int) {
 	if s.lanes == panelWidth {
 		prefetch(b[1], f.pairBytes)
 	}
-	weights := [2][2]reg.VecVirtual{widen(Mem{Base: b[0]}), widen(Mem{Base: b[1]})}
 	for half := range 2 {
+		weights := [2]reg.VecVirtual{widen(Mem{Base: b[0]}, half), widen(Mem{Base: b[1]}, half)}
 		for r := range rows {
 			x := s.broadcast(a.row(r).Offset(4 * half))
-			VFMADD231PS(weights[0][half], x, tile[0][r])
-			VFMADD231PS(weights[1][half], x, tile[1][r])
+			VFMADD231PS(weights[0], x, tile[0][r])
+			VFMADD231PS(weights[1], x, tile[1][r])
 		}
 	}
 	a.advance(8)

@@ -7,8 +7,9 @@ import (
 	"github.com/tmbench/tmbench/engine/internal/kernels"
 )
 
-// taskQueries is how many queries share one pass over the keys and values.
-const taskQueries = 8
+// taskQueries is how many queries share one pass over the keys and values. It fills
+// whole tiles of six rows or of eight.
+const taskQueries = 24
 
 // scratch is one thread's own memory.
 type scratch struct {

@@ -53,6 +53,30 @@ func dotF32AVX2x4(out *float32, outStride int, a *float32, aStride int, b *uint3
 func mixAVX2x4(out *float32, outStride int, a *float32, aStride int, b *uint32, pairs int, runs *[2]int, n int)
 
 //go:noescape
+func dotBF16AVX2x5(out *float32, outStride int, a *float32, aStride int, b *uint32, bStride int, panels *[2]int, n int, pairs int)
+
+//go:noescape
+func dotF16AVX2x5(out *float32, outStride int, a *float32, aStride int, b *uint32, bStride int, panels *[2]int, n int, pairs int)
+
+//go:noescape
+func dotF32AVX2x5(out *float32, outStride int, a *float32, aStride int, b *uint32, bStride int, panels *[2]int, n int, pairs int)
+
+//go:noescape
+func mixAVX2x5(out *float32, outStride int, a *float32, aStride int, b *uint32, pairs int, runs *[2]int, n int)
+
+//go:noescape
+func dotBF16AVX2x6(out *float32, outStride int, a *float32, aStride int, b *uint32, bStride int, panels *[2]int, n int, pairs int)
+
+//go:noescape
+func dotF16AVX2x6(out *float32, outStride int, a *float32, aStride int, b *uint32, bStride int, panels *[2]int, n int, pairs int)
+
+//go:noescape
+func dotF32AVX2x6(out *float32, outStride int, a *float32, aStride int, b *uint32, bStride int, panels *[2]int, n int, pairs int)
+
+//go:noescape
+func mixAVX2x6(out *float32, outStride int, a *float32, aStride int, b *uint32, pairs int, runs *[2]int, n int)
+
+//go:noescape
 func maxAVX2(x *float32, n int, lanes *[16]float32)
 
 //go:noescape

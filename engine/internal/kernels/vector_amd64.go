@@ -8,11 +8,11 @@ var (
 	avx2 = vector{
 		name: "AVX2", lanes: 8,
 		dot: [...][]dotTile{
-			BF16: {dotBF16AVX2x1, dotBF16AVX2x2, dotBF16AVX2x3, dotBF16AVX2x4},
-			F16:  {dotF16AVX2x1, dotF16AVX2x2, dotF16AVX2x3, dotF16AVX2x4},
-			F32:  {dotF32AVX2x1, dotF32AVX2x2, dotF32AVX2x3, dotF32AVX2x4},
+			BF16: {dotBF16AVX2x1, dotBF16AVX2x2, dotBF16AVX2x3, dotBF16AVX2x4, dotBF16AVX2x5, dotBF16AVX2x6},
+			F16:  {dotF16AVX2x1, dotF16AVX2x2, dotF16AVX2x3, dotF16AVX2x4, dotF16AVX2x5, dotF16AVX2x6},
+			F32:  {dotF32AVX2x1, dotF32AVX2x2, dotF32AVX2x3, dotF32AVX2x4, dotF32AVX2x5, dotF32AVX2x6},
 		},
-		mix: []mixTile{mixAVX2x1, mixAVX2x2, mixAVX2x3, mixAVX2x4},
+		mix: []mixTile{mixAVX2x1, mixAVX2x2, mixAVX2x3, mixAVX2x4, mixAVX2x5, mixAVX2x6},
 		max: maxAVX2, expSum: expSumAVX2, swiGLU: swiGLUAVX2,
 		integer: integerAVX2,
 	}
