@@ -36,14 +36,14 @@ func integerDots() {
 	}
 }
 
-// integerDot is the state of the loop over one tile's groups.
+// integerDot is the state of the loop over one strip's groups.
 type integerDot struct {
 	integerISA
 	bits     int
 	rows     int
 	a        cursor
-	b        [2]reg.Register
-	column   [2]int // the first of each of the tile's two registers, within its panel
+	strip    strip
+	sums     Mem // in float32
 	constant Mem
 }
 
@@ -61,59 +61,66 @@ func integerConstants() Mem {
 	return table
 }
 
-// dotInteger multiplies rows of groups by a list of panels. A tile is two registers wide, as
-// in dot. The registers hold one group's integer sums, so the float sums live on the stack.
+// dotInteger multiplies rows of groups by a list of panels. The registers hold one group's
+// integer sums, so the float sums live on the stack.
 func (s integerISA) dotInteger(bits, rows int, constants Mem) {
 	TEXT(fmt.Sprintf("dotInt%d%sx%d", bits, s.name, rows), 0,
 		"func(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)")
 	Pragma("noescape")
-	sums := GP64()
-	LEAQ(AllocLocal((2*rows+1)*s.bytes()).Offset(s.bytes()-1), sums)
+	const mostStrips = 2
+	stripBytes, sums := 2*rows*s.bytes(), GP64()
+	LEAQ(AllocLocal(mostStrips*stripBytes+s.bytes()).Offset(s.bytes()-1), sums)
 	ANDQ(I8(-s.bytes()), sums)
-	sum := func(side, r int) Mem { return Mem{Base: sums, Disp: (side*rows + r) * s.bytes()} }
 	first, left := param("panels"), param("n")
 
 	Label("tile")
-	d := integerDot{integerISA: s, bits: bits, rows: rows, constant: constants}
-	var entries [2]reg.Register
-	entries, d.column = s.panelsOfTile(first, left)
-	for side, entry := range entries {
-		d.b[side] = GP64()
-		MOVQ(Mem{Base: entry}, d.b[side])
-		LEAQ(Mem{Base: param("b"), Index: d.b[side], Scale: 4}, d.b[side])
-	}
+	strips, panels := s.strips(first, left, rows)
 	groups, stride := param("groups"), GP64()
 	IMUL3Q(U8(groupBytes), groups, stride)
-	d.a = newCursor(param("a"), stride, rows)
-	zero := s.zero()
-	for r := range rows {
-		VMOVUPS(zero, sum(0, r))
-		VMOVUPS(zero, sum(1, r))
+	a, zero := newCursor(param("a"), stride, rows), s.zero()
+	var dots []integerDot
+	for i, strip := range strips {
+		d := integerDot{s, bits, rows, a, strip, Mem{Base: sums, Disp: i * stripBytes}, constants}
+		for r := range rows {
+			VMOVUPS(zero, d.sum(0, r))
+			VMOVUPS(zero, d.sum(1, r))
+		}
+		dots = append(dots, d)
 	}
 
 	Label("group")
 	weightBytes := scalesBytes + panelWidth*groupSize*bits/8
-	prefetch(d.b[0], weightBytes)
-	if s.lanes == panelWidth {
-		prefetch(d.b[1], weightBytes)
+	for _, b := range panels {
+		prefetch(b, weightBytes)
 	}
-	d.scaleAndAdd(d.multiply(), sum)
-	d.a.advance(groupBytes)
-	ADDQ(U32(weightBytes), d.b[0])
-	ADDQ(U32(weightBytes), d.b[1])
+	for _, d := range dots {
+		d.scaleAndAdd(d.multiply())
+	}
+	a.advance(groupBytes)
+	for _, b := range panels {
+		ADDQ(U32(weightBytes), b)
+	}
 	DECQ(groups)
 	JNZ(LabelRef("group"))
 
-	for side, entry := range entries {
-		var results []reg.VecVirtual
-		for r := range rows {
-			results = append(results, s.vector())
-			VMOVUPS(sum(side, r), results[r])
-		}
-		store(results, Mem{Base: entry, Disp: 8}, 4*d.column[side])
+	for _, d := range dots {
+		d.store()
 	}
-	s.nextTile(first, left)
+	nextTile(first, left, len(panels))
 	ret()
+}
+
+func (d integerDot) sum(side, row int) Mem { return d.sums.Offset((side*d.rows + row) * d.bytes()) }
+
+func (d integerDot) store() {
+	for side, at := range d.strip {
+		var results []reg.VecVirtual
+		for r := range d.rows {
+			results = append(results, d.vector())
+			VMOVUPS(d.sum(side, r), results[r])
+		}
+		store(results, Mem{Base: at.entry, Disp: 8}, 4*at.column)
+	}
 }
 
 // narrow reports whether a group's sums stay in 16 bits, as AVX2's of 4-bit weights can:
@@ -156,7 +163,7 @@ func (d integerDot) multiply() (tile [2][]reg.VecVirtual) {
 // weights loads four elements of each of a register's columns, as bytes.
 func (d integerDot) weights(side, quad int) reg.VecVirtual {
 	w := d.vector()
-	VMOVUPS(Mem{Base: d.b[side], Disp: scalesBytes + quad*d.bits/8*quadBytes + 4*d.column[side]}, w)
+	VMOVUPS(Mem{Base: d.strip[side].b, Disp: scalesBytes + quad*d.bits/8*quadBytes + 4*d.strip[side].column}, w)
 	if d.bits == 4 {
 		if quad%2 == 1 {
 			VPSRLD(U8(4), w, w)
@@ -167,7 +174,7 @@ func (d integerDot) weights(side, quad int) reg.VecVirtual {
 }
 
 // scaleAndAdd takes the weights' zero out of a group's sums, and adds them to the float sums.
-func (d integerDot) scaleAndAdd(tile [2][]reg.VecVirtual, sum func(side, r int) Mem) {
+func (d integerDot) scaleAndAdd(tile [2][]reg.VecVirtual) {
 	for r := range d.rows {
 		offset := d.broadcast(d.a.row(r).Offset(groupSum))
 		VPSLLD(U8(d.bits-1), offset, offset)
@@ -183,7 +190,7 @@ func (d integerDot) scaleAndAdd(tile [2][]reg.VecVirtual, sum func(side, r int) 
 	var scales [2]reg.VecVirtual
 	for side := range scales {
 		scales[side] = d.vector()
-		VPMOVZXWD(Mem{Base: d.b[side], Disp: 2 * d.column[side]}, scales[side])
+		VPMOVZXWD(Mem{Base: d.strip[side].b, Disp: 2 * d.strip[side].column}, scales[side])
 		VPSLLD(U8(16), scales[side], scales[side])
 	}
 	for r := range d.rows {
@@ -191,8 +198,8 @@ func (d integerDot) scaleAndAdd(tile [2][]reg.VecVirtual, sum func(side, r int) 
 		for side := range tile {
 			scale := d.vector()
 			VMULPS(inputScale, scales[side], scale)
-			VFMADD213PS(sum(side, r), scale, tile[side][r])
-			VMOVUPS(tile[side][r], sum(side, r))
+			VFMADD213PS(d.sum(side, r), scale, tile[side][r])
+			VMOVUPS(tile[side][r], d.sum(side, r))
 		}
 	}
 }

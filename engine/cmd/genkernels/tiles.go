@@ -88,8 +88,49 @@ func store(rows []reg.VecVirtual, column Op, disp int) {
 	}
 }
 
-// dot multiplies rows of a by a list of panels. A tile is two registers wide:
-// one panel with AVX2, two with AVX-512.
+// A strip is a part of a tile that is two registers wide: one panel with AVX2, two with AVX-512.
+type strip [2]struct {
+	entry  reg.Register // in the list of panels
+	b      reg.Register // the panel's next words
+	column int          // the first, within the panel
+}
+
+// wide reports whether a tile of so many rows has two strips. With one, a low tile of AVX2
+// would have too few sums going to hide an addition's latency.
+func (s isa) wide(rows int) bool { return s.lanes < panelWidth && 2*rows <= s.rows }
+
+// strips lays a tile over the next one or two panels of a list, and also returns each panel's b.
+func (s isa) strips(first, left reg.Register, rows int) (strips []strip, panels []reg.Register) {
+	entries := []reg.Register{first}
+	if s.lanes == panelWidth || s.wide(rows) {
+		Comment("A last panel without a partner is computed twice.")
+		second := GP64()
+		LEAQ(Mem{Base: first, Disp: entryBytes}, second)
+		CMPQ(left, U8(1))
+		CMOVQEQ(first, second)
+		entries = append(entries, second)
+	}
+	for _, entry := range entries {
+		b := GP64()
+		MOVQ(Mem{Base: entry}, b)
+		LEAQ(Mem{Base: param("b"), Index: b, Scale: 4}, b)
+		panels = append(panels, b)
+		strips = append(strips, strip{{entry, b, 0}, {entry, b, s.lanes}})
+	}
+	if s.lanes == panelWidth {
+		return []strip{{strips[0][0], strips[1][0]}}, panels
+	}
+	return strips, panels
+}
+
+// nextTile ends the loop over a list of panels, of which a tile takes so many.
+func nextTile(first, left reg.Register, panels int) {
+	ADDQ(U8(panels*entryBytes), first)
+	SUBQ(U8(panels), left)
+	JG(LabelRef("tile"))
+}
+
+// dot multiplies rows of a by a list of panels.
 func (s isa) dot(f format, rows int) {
 	TEXT(fmt.Sprintf("dot%s%sx%d", f.name, s.name, rows), NOSPLIT,
 		"func(out *float32, outStride int, a *float32, aStride int, b *uint32, bStride int, panels *[2]int, n, pairs int)")
@@ -98,67 +139,54 @@ func (s isa) dot(f format, rows int) {
 	first, left := param("panels"), param("n")
 
 	Label("tile")
-	entries, column := s.panelsOfTile(first, left)
-	var b [2]reg.Register
-	for i, entry := range entries {
-		b[i] = GP64()
-		MOVQ(Mem{Base: entry}, b[i])
-		LEAQ(Mem{Base: param("b"), Index: b[i], Scale: 4, Disp: column[i] * f.columnBytes}, b[i])
-	}
+	strips, panels := s.strips(first, left, rows)
 	a := newCursor(param("a"), byteParam("aStride"), rows)
 	bStride, pairs := byteParam("bStride"), param("pairs")
-	tile := s.accumulators(rows)
+	var sums [][2][]reg.VecVirtual
+	for range strips {
+		sums = append(sums, s.accumulators(rows))
+	}
 
 	Label("pair")
-	prefetch(b[0], f.pairBytes)
-	if s.lanes == panelWidth {
-		prefetch(b[1], f.pairBytes)
+	for _, b := range panels {
+		prefetch(b, f.pairBytes)
 	}
 	for half := range 2 {
-		weights := [2]reg.VecVirtual{widen(Mem{Base: b[0]}, half), widen(Mem{Base: b[1]}, half)}
-		for r := range rows {
-			x := s.broadcast(a.row(r).Offset(4 * half))
-			VFMADD231PS(weights[0], x, tile[0][r])
-			VFMADD231PS(weights[1], x, tile[1][r])
+		for i, strip := range strips {
+			var weights [2]reg.VecVirtual
+			for side, at := range strip {
+				weights[side] = widen(Mem{Base: at.b, Disp: at.column * f.columnBytes}, half)
+			}
+			s.multiplyAdd(sums[i], weights, a, 4*half)
 		}
 	}
 	a.advance(8)
-	ADDQ(bStride, b[0])
-	ADDQ(bStride, b[1])
+	for _, b := range panels {
+		ADDQ(bStride, b)
+	}
 	DECQ(pairs)
 	JNZ(LabelRef("pair"))
 
-	for i, entry := range entries {
-		store(tile[i], Mem{Base: entry, Disp: 8}, 4*column[i])
+	for i, strip := range strips {
+		for side, at := range strip {
+			store(sums[i][side], Mem{Base: at.entry, Disp: 8}, 4*at.column)
+		}
 	}
-	s.nextTile(first, left)
+	nextTile(first, left, len(panels))
 	ret()
 }
 
-// panelsOfTile returns, for each of a tile's two registers, its entry in the list of
-// panels and its first column in that panel.
-func (s isa) panelsOfTile(first, left reg.Register) (entries [2]reg.Register, column [2]int) {
-	if s.lanes < panelWidth {
-		return [2]reg.Register{first, first}, [2]int{0, s.lanes}
+// multiplyAdd adds to each row's sums two registers times the row's element at an offset.
+func (s isa) multiplyAdd(sums [2][]reg.VecVirtual, registers [2]reg.VecVirtual, a cursor, offset int) {
+	for r := range sums[0] {
+		x := s.broadcast(a.row(r).Offset(offset))
+		VFMADD231PS(registers[0], x, sums[0][r])
+		VFMADD231PS(registers[1], x, sums[1][r])
 	}
-	Comment("A last panel without a partner is computed twice.")
-	second := GP64()
-	LEAQ(Mem{Base: first, Disp: entryBytes}, second)
-	CMPQ(left, U8(1))
-	CMOVQEQ(first, second)
-	return [2]reg.Register{first, second}, [2]int{}
 }
 
-// nextTile ends the loop over a list of panels.
-func (s isa) nextTile(first, left reg.Register) {
-	perTile := uint8(2 * s.lanes / panelWidth)
-	ADDQ(U8(perTile*entryBytes), first)
-	SUBQ(U8(perTile), left)
-	JG(LabelRef("tile"))
-}
-
-// mix sums one register's width of each vector in a list of runs, under each
-// row's weights.
+// mix sums one register's width of each vector in a list of runs, or two in a wide tile,
+// under each row's weights.
 func (s isa) mix(rows int) {
 	TEXT(fmt.Sprintf("mix%sx%d", s.name, rows), NOSPLIT,
 		"func(out *float32, outStride int, a *float32, aStride int, b *uint32, pairs int, runs *[2]int, n int)")
@@ -166,7 +194,10 @@ func (s isa) mix(rows int) {
 	mask := s.highHalves()
 	a := newCursor(param("a"), byteParam("aStride"), rows)
 	run, left, bStride := param("runs"), param("n"), byteParam("pairs")
-	tile := s.accumulators(rows)
+	sums := [][2][]reg.VecVirtual{s.accumulators(rows)}
+	if s.wide(rows) {
+		sums = append(sums, s.accumulators(rows))
+	}
 
 	Label("run")
 	b, count := GP64(), GP64()
@@ -176,11 +207,8 @@ func (s isa) mix(rows int) {
 
 	Label("vector")
 	prefetch(b, lineBytes)
-	values := s.unpack(Mem{Base: b}, mask)
-	for r := range rows {
-		weight := s.broadcast(a.row(r))
-		VFMADD231PS(values[0], weight, tile[0][r])
-		VFMADD231PS(values[1], weight, tile[1][r])
+	for i := range sums {
+		s.multiplyAdd(sums[i], s.unpack(Mem{Base: b, Disp: i * s.bytes()}, mask), a, 0)
 	}
 	a.advance(4)
 	ADDQ(bStride, b)
@@ -191,7 +219,9 @@ func (s isa) mix(rows int) {
 	DECQ(left)
 	JNZ(LabelRef("run"))
 
-	store(tile[0], nil, 0)
-	store(tile[1], param("pairs"), 0)
+	for i := range sums {
+		store(sums[i][0], nil, i*s.bytes())
+		store(sums[i][1], param("pairs"), i*s.bytes())
+	}
 	ret()
 }

@@ -18,7 +18,7 @@ DATA expConstants<>+40(SB)/4, $0x3f800000
 GLOBL expConstants<>(SB), RODATA|NOPTR, $44
 
 // func dotBF16AVX2x1(out *float32, outStride int, a *float32, aStride int, b *uint32, bStride int, panels *[2]int, n int, pairs int)
-// Requires: AVX, AVX2, FMA3, MMX+
+// Requires: AVX, AVX2, CMOV, FMA3, MMX+
 TEXT ·dotBF16AVX2x1(SB), NOSPLIT, $8-72
 	MOVL         $0xffff0000, AX
 	MOVL         AX, (SP)
@@ -27,175 +27,271 @@ TEXT ·dotBF16AVX2x1(SB), NOSPLIT, $8-72
 	MOVQ         n+56(FP), CX
 
 tile:
-	MOVQ  (AX), DX
-	MOVQ  b+32(FP), BX
-	LEAQ  (BX)(DX*4), DX
-	MOVQ  (AX), BX
-	MOVQ  b+32(FP), SI
-	LEAQ  32(SI)(BX*4), BX
-	MOVQ  a+16(FP), SI
-	MOVQ  aStride+24(FP), DI
-	SHLQ  $0x02, DI
-	MOVQ  bStride+40(FP), DI
-	SHLQ  $0x02, DI
-	MOVQ  pairs+64(FP), R8
-	VPXOR Y1, Y1, Y1
-	VPXOR Y2, Y2, Y2
+	// A last panel without a partner is computed twice.
+	LEAQ    16(AX), DX
+	CMPQ    CX, $0x01
+	CMOVQEQ AX, DX
+	MOVQ    (AX), BX
+	MOVQ    b+32(FP), SI
+	LEAQ    (SI)(BX*4), BX
+	MOVQ    (DX), SI
+	MOVQ    b+32(FP), DI
+	LEAQ    (DI)(SI*4), SI
+	MOVQ    a+16(FP), DI
+	MOVQ    aStride+24(FP), R8
+	SHLQ    $0x02, R8
+	MOVQ    bStride+40(FP), R8
+	SHLQ    $0x02, R8
+	MOVQ    pairs+64(FP), R9
+	VPXOR   Y1, Y1, Y1
+	VPXOR   Y2, Y2, Y2
+	VPXOR   Y3, Y3, Y3
+	VPXOR   Y4, Y4, Y4
 
 pair:
-	PREFETCHT0   2048(DX)
-	VMOVUPS      (DX), Y3
-	VPSLLD       $0x10, Y3, Y3
-	VMOVUPS      (BX), Y4
-	VPSLLD       $0x10, Y4, Y4
-	VBROADCASTSS (SI), Y5
-	VFMADD231PS  Y3, Y5, Y1
-	VFMADD231PS  Y4, Y5, Y2
-	VPAND        (DX), Y0, Y3
-	VPAND        (BX), Y0, Y4
-	VBROADCASTSS 4(SI), Y5
-	VFMADD231PS  Y3, Y5, Y1
-	VFMADD231PS  Y4, Y5, Y2
-	ADDQ         $0x08, SI
-	ADDQ         DI, DX
-	ADDQ         DI, BX
-	DECQ         R8
+	PREFETCHT0   2048(BX)
+	PREFETCHT0   2048(SI)
+	VMOVUPS      (BX), Y5
+	VPSLLD       $0x10, Y5, Y5
+	VMOVUPS      32(BX), Y6
+	VPSLLD       $0x10, Y6, Y6
+	VBROADCASTSS (DI), Y7
+	VFMADD231PS  Y5, Y7, Y1
+	VFMADD231PS  Y6, Y7, Y2
+	VMOVUPS      (SI), Y5
+	VPSLLD       $0x10, Y5, Y5
+	VMOVUPS      32(SI), Y6
+	VPSLLD       $0x10, Y6, Y6
+	VBROADCASTSS (DI), Y7
+	VFMADD231PS  Y5, Y7, Y3
+	VFMADD231PS  Y6, Y7, Y4
+	VPAND        (BX), Y0, Y5
+	VPAND        32(BX), Y0, Y6
+	VBROADCASTSS 4(DI), Y7
+	VFMADD231PS  Y5, Y7, Y1
+	VFMADD231PS  Y6, Y7, Y2
+	VPAND        (SI), Y0, Y5
+	VPAND        32(SI), Y0, Y6
+	VBROADCASTSS 4(DI), Y7
+	VFMADD231PS  Y5, Y7, Y3
+	VFMADD231PS  Y6, Y7, Y4
+	ADDQ         $0x08, DI
+	ADDQ         R8, BX
+	ADDQ         R8, SI
+	DECQ         R9
 	JNZ          pair
-	MOVQ         out+0(FP), DX
-	MOVQ         outStride+8(FP), BX
-	SHLQ         $0x02, BX
-	MOVQ         8(AX), SI
-	LEAQ         (DX)(SI*4), DX
-	VMOVUPS      Y1, (DX)
-	ADDQ         BX, DX
-	MOVQ         out+0(FP), DX
-	MOVQ         outStride+8(FP), BX
-	SHLQ         $0x02, BX
-	MOVQ         8(AX), SI
-	LEAQ         (DX)(SI*4), DX
-	VMOVUPS      Y2, 32(DX)
-	ADDQ         BX, DX
-	ADDQ         $0x10, AX
-	SUBQ         $0x01, CX
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(AX), DI
+	LEAQ         (BX)(DI*4), BX
+	VMOVUPS      Y1, (BX)
+	ADDQ         SI, BX
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(AX), DI
+	LEAQ         (BX)(DI*4), BX
+	VMOVUPS      Y2, 32(BX)
+	ADDQ         SI, BX
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(DX), DI
+	LEAQ         (BX)(DI*4), BX
+	VMOVUPS      Y3, (BX)
+	ADDQ         SI, BX
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(DX), DX
+	LEAQ         (BX)(DX*4), BX
+	VMOVUPS      Y4, 32(BX)
+	ADDQ         SI, BX
+	ADDQ         $0x20, AX
+	SUBQ         $0x02, CX
 	JG           tile
 	VZEROUPPER
 	RET
 
 // func dotF16AVX2x1(out *float32, outStride int, a *float32, aStride int, b *uint32, bStride int, panels *[2]int, n int, pairs int)
-// Requires: AVX, AVX2, F16C, FMA3, MMX+
+// Requires: AVX, AVX2, CMOV, F16C, FMA3, MMX+
 TEXT ·dotF16AVX2x1(SB), NOSPLIT, $0-72
 	MOVQ panels+48(FP), AX
 	MOVQ n+56(FP), CX
 
 tile:
-	MOVQ  (AX), DX
-	MOVQ  b+32(FP), BX
-	LEAQ  (BX)(DX*4), DX
-	MOVQ  (AX), BX
-	MOVQ  b+32(FP), SI
-	LEAQ  16(SI)(BX*4), BX
-	MOVQ  a+16(FP), SI
-	MOVQ  aStride+24(FP), DI
-	SHLQ  $0x02, DI
-	MOVQ  bStride+40(FP), DI
-	SHLQ  $0x02, DI
-	MOVQ  pairs+64(FP), R8
-	VPXOR Y0, Y0, Y0
-	VPXOR Y1, Y1, Y1
+	// A last panel without a partner is computed twice.
+	LEAQ    16(AX), DX
+	CMPQ    CX, $0x01
+	CMOVQEQ AX, DX
+	MOVQ    (AX), BX
+	MOVQ    b+32(FP), SI
+	LEAQ    (SI)(BX*4), BX
+	MOVQ    (DX), SI
+	MOVQ    b+32(FP), DI
+	LEAQ    (DI)(SI*4), SI
+	MOVQ    a+16(FP), DI
+	MOVQ    aStride+24(FP), R8
+	SHLQ    $0x02, R8
+	MOVQ    bStride+40(FP), R8
+	SHLQ    $0x02, R8
+	MOVQ    pairs+64(FP), R9
+	VPXOR   Y0, Y0, Y0
+	VPXOR   Y1, Y1, Y1
+	VPXOR   Y2, Y2, Y2
+	VPXOR   Y3, Y3, Y3
 
 pair:
-	PREFETCHT0   2048(DX)
-	VCVTPH2PS    (DX), Y2
-	VCVTPH2PS    (BX), Y3
-	VBROADCASTSS (SI), Y4
-	VFMADD231PS  Y2, Y4, Y0
-	VFMADD231PS  Y3, Y4, Y1
-	VCVTPH2PS    32(DX), Y2
-	VCVTPH2PS    32(BX), Y3
-	VBROADCASTSS 4(SI), Y4
-	VFMADD231PS  Y2, Y4, Y0
-	VFMADD231PS  Y3, Y4, Y1
-	ADDQ         $0x08, SI
-	ADDQ         DI, DX
-	ADDQ         DI, BX
-	DECQ         R8
+	PREFETCHT0   2048(BX)
+	PREFETCHT0   2048(SI)
+	VCVTPH2PS    (BX), Y4
+	VCVTPH2PS    16(BX), Y5
+	VBROADCASTSS (DI), Y6
+	VFMADD231PS  Y4, Y6, Y0
+	VFMADD231PS  Y5, Y6, Y1
+	VCVTPH2PS    (SI), Y4
+	VCVTPH2PS    16(SI), Y5
+	VBROADCASTSS (DI), Y6
+	VFMADD231PS  Y4, Y6, Y2
+	VFMADD231PS  Y5, Y6, Y3
+	VCVTPH2PS    32(BX), Y4
+	VCVTPH2PS    48(BX), Y5
+	VBROADCASTSS 4(DI), Y6
+	VFMADD231PS  Y4, Y6, Y0
+	VFMADD231PS  Y5, Y6, Y1
+	VCVTPH2PS    32(SI), Y4
+	VCVTPH2PS    48(SI), Y5
+	VBROADCASTSS 4(DI), Y6
+	VFMADD231PS  Y4, Y6, Y2
+	VFMADD231PS  Y5, Y6, Y3
+	ADDQ         $0x08, DI
+	ADDQ         R8, BX
+	ADDQ         R8, SI
+	DECQ         R9
 	JNZ          pair
-	MOVQ         out+0(FP), DX
-	MOVQ         outStride+8(FP), BX
-	SHLQ         $0x02, BX
-	MOVQ         8(AX), SI
-	LEAQ         (DX)(SI*4), DX
-	VMOVUPS      Y0, (DX)
-	ADDQ         BX, DX
-	MOVQ         out+0(FP), DX
-	MOVQ         outStride+8(FP), BX
-	SHLQ         $0x02, BX
-	MOVQ         8(AX), SI
-	LEAQ         (DX)(SI*4), DX
-	VMOVUPS      Y1, 32(DX)
-	ADDQ         BX, DX
-	ADDQ         $0x10, AX
-	SUBQ         $0x01, CX
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(AX), DI
+	LEAQ         (BX)(DI*4), BX
+	VMOVUPS      Y0, (BX)
+	ADDQ         SI, BX
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(AX), DI
+	LEAQ         (BX)(DI*4), BX
+	VMOVUPS      Y1, 32(BX)
+	ADDQ         SI, BX
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(DX), DI
+	LEAQ         (BX)(DI*4), BX
+	VMOVUPS      Y2, (BX)
+	ADDQ         SI, BX
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(DX), DX
+	LEAQ         (BX)(DX*4), BX
+	VMOVUPS      Y3, 32(BX)
+	ADDQ         SI, BX
+	ADDQ         $0x20, AX
+	SUBQ         $0x02, CX
 	JG           tile
 	VZEROUPPER
 	RET
 
 // func dotF32AVX2x1(out *float32, outStride int, a *float32, aStride int, b *uint32, bStride int, panels *[2]int, n int, pairs int)
-// Requires: AVX, AVX2, FMA3, MMX+
+// Requires: AVX, AVX2, CMOV, FMA3, MMX+
 TEXT ·dotF32AVX2x1(SB), NOSPLIT, $0-72
 	MOVQ panels+48(FP), AX
 	MOVQ n+56(FP), CX
 
 tile:
-	MOVQ  (AX), DX
-	MOVQ  b+32(FP), BX
-	LEAQ  (BX)(DX*4), DX
-	MOVQ  (AX), BX
-	MOVQ  b+32(FP), SI
-	LEAQ  32(SI)(BX*4), BX
-	MOVQ  a+16(FP), SI
-	MOVQ  aStride+24(FP), DI
-	SHLQ  $0x02, DI
-	MOVQ  bStride+40(FP), DI
-	SHLQ  $0x02, DI
-	MOVQ  pairs+64(FP), R8
-	VPXOR Y0, Y0, Y0
-	VPXOR Y1, Y1, Y1
+	// A last panel without a partner is computed twice.
+	LEAQ    16(AX), DX
+	CMPQ    CX, $0x01
+	CMOVQEQ AX, DX
+	MOVQ    (AX), BX
+	MOVQ    b+32(FP), SI
+	LEAQ    (SI)(BX*4), BX
+	MOVQ    (DX), SI
+	MOVQ    b+32(FP), DI
+	LEAQ    (DI)(SI*4), SI
+	MOVQ    a+16(FP), DI
+	MOVQ    aStride+24(FP), R8
+	SHLQ    $0x02, R8
+	MOVQ    bStride+40(FP), R8
+	SHLQ    $0x02, R8
+	MOVQ    pairs+64(FP), R9
+	VPXOR   Y0, Y0, Y0
+	VPXOR   Y1, Y1, Y1
+	VPXOR   Y2, Y2, Y2
+	VPXOR   Y3, Y3, Y3
 
 pair:
-	PREFETCHT0   2048(DX)
-	PREFETCHT0   2112(DX)
-	VMOVUPS      (DX), Y2
-	VMOVUPS      (BX), Y3
-	VBROADCASTSS (SI), Y4
-	VFMADD231PS  Y2, Y4, Y0
-	VFMADD231PS  Y3, Y4, Y1
-	VMOVUPS      64(DX), Y2
-	VMOVUPS      64(BX), Y3
-	VBROADCASTSS 4(SI), Y4
-	VFMADD231PS  Y2, Y4, Y0
-	VFMADD231PS  Y3, Y4, Y1
-	ADDQ         $0x08, SI
-	ADDQ         DI, DX
-	ADDQ         DI, BX
-	DECQ         R8
+	PREFETCHT0   2048(BX)
+	PREFETCHT0   2112(BX)
+	PREFETCHT0   2048(SI)
+	PREFETCHT0   2112(SI)
+	VMOVUPS      (BX), Y4
+	VMOVUPS      32(BX), Y5
+	VBROADCASTSS (DI), Y6
+	VFMADD231PS  Y4, Y6, Y0
+	VFMADD231PS  Y5, Y6, Y1
+	VMOVUPS      (SI), Y4
+	VMOVUPS      32(SI), Y5
+	VBROADCASTSS (DI), Y6
+	VFMADD231PS  Y4, Y6, Y2
+	VFMADD231PS  Y5, Y6, Y3
+	VMOVUPS      64(BX), Y4
+	VMOVUPS      96(BX), Y5
+	VBROADCASTSS 4(DI), Y6
+	VFMADD231PS  Y4, Y6, Y0
+	VFMADD231PS  Y5, Y6, Y1
+	VMOVUPS      64(SI), Y4
+	VMOVUPS      96(SI), Y5
+	VBROADCASTSS 4(DI), Y6
+	VFMADD231PS  Y4, Y6, Y2
+	VFMADD231PS  Y5, Y6, Y3
+	ADDQ         $0x08, DI
+	ADDQ         R8, BX
+	ADDQ         R8, SI
+	DECQ         R9
 	JNZ          pair
-	MOVQ         out+0(FP), DX
-	MOVQ         outStride+8(FP), BX
-	SHLQ         $0x02, BX
-	MOVQ         8(AX), SI
-	LEAQ         (DX)(SI*4), DX
-	VMOVUPS      Y0, (DX)
-	ADDQ         BX, DX
-	MOVQ         out+0(FP), DX
-	MOVQ         outStride+8(FP), BX
-	SHLQ         $0x02, BX
-	MOVQ         8(AX), SI
-	LEAQ         (DX)(SI*4), DX
-	VMOVUPS      Y1, 32(DX)
-	ADDQ         BX, DX
-	ADDQ         $0x10, AX
-	SUBQ         $0x01, CX
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(AX), DI
+	LEAQ         (BX)(DI*4), BX
+	VMOVUPS      Y0, (BX)
+	ADDQ         SI, BX
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(AX), DI
+	LEAQ         (BX)(DI*4), BX
+	VMOVUPS      Y1, 32(BX)
+	ADDQ         SI, BX
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(DX), DI
+	LEAQ         (BX)(DI*4), BX
+	VMOVUPS      Y2, (BX)
+	ADDQ         SI, BX
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(DX), DX
+	LEAQ         (BX)(DX*4), BX
+	VMOVUPS      Y3, 32(BX)
+	ADDQ         SI, BX
+	ADDQ         $0x20, AX
+	SUBQ         $0x02, CX
 	JG           tile
 	VZEROUPPER
 	RET
@@ -215,6 +311,8 @@ TEXT ·mixAVX2x1(SB), NOSPLIT, $8-64
 	SHLQ         $0x02, BX
 	VPXOR        Y1, Y1, Y1
 	VPXOR        Y2, Y2, Y2
+	VPXOR        Y3, Y3, Y3
+	VPXOR        Y4, Y4, Y4
 
 run:
 	MOVQ (CX), SI
@@ -224,12 +322,18 @@ run:
 
 vector:
 	PREFETCHT0   2048(SI)
-	VMOVUPS      (SI), Y4
-	VPSLLD       $0x10, Y4, Y3
-	VPAND        Y0, Y4, Y4
-	VBROADCASTSS (AX), Y5
-	VFMADD231PS  Y3, Y5, Y1
-	VFMADD231PS  Y4, Y5, Y2
+	VMOVUPS      (SI), Y6
+	VPSLLD       $0x10, Y6, Y5
+	VPAND        Y0, Y6, Y6
+	VBROADCASTSS (AX), Y7
+	VFMADD231PS  Y5, Y7, Y1
+	VFMADD231PS  Y6, Y7, Y2
+	VMOVUPS      32(SI), Y6
+	VPSLLD       $0x10, Y6, Y5
+	VPAND        Y0, Y6, Y6
+	VBROADCASTSS (AX), Y7
+	VFMADD231PS  Y5, Y7, Y3
+	VFMADD231PS  Y6, Y7, Y4
 	ADDQ         $0x04, AX
 	ADDQ         BX, SI
 	DECQ         DI
@@ -249,11 +353,23 @@ vector:
 	LEAQ         (CX)(AX*4), CX
 	VMOVUPS      Y2, (CX)
 	ADDQ         DX, CX
+	MOVQ         out+0(FP), AX
+	MOVQ         outStride+8(FP), CX
+	SHLQ         $0x02, CX
+	VMOVUPS      Y3, 32(AX)
+	ADDQ         CX, AX
+	MOVQ         pairs+40(FP), AX
+	MOVQ         out+0(FP), CX
+	MOVQ         outStride+8(FP), DX
+	SHLQ         $0x02, DX
+	LEAQ         (CX)(AX*4), CX
+	VMOVUPS      Y4, 32(CX)
+	ADDQ         DX, CX
 	VZEROUPPER
 	RET
 
 // func dotBF16AVX2x2(out *float32, outStride int, a *float32, aStride int, b *uint32, bStride int, panels *[2]int, n int, pairs int)
-// Requires: AVX, AVX2, FMA3, MMX+
+// Requires: AVX, AVX2, CMOV, FMA3, MMX+
 TEXT ·dotBF16AVX2x2(SB), NOSPLIT, $8-72
 	MOVL         $0xffff0000, AX
 	MOVL         AX, (SP)
@@ -262,211 +378,343 @@ TEXT ·dotBF16AVX2x2(SB), NOSPLIT, $8-72
 	MOVQ         n+56(FP), CX
 
 tile:
-	MOVQ  (AX), DX
-	MOVQ  b+32(FP), BX
-	LEAQ  (BX)(DX*4), DX
-	MOVQ  (AX), BX
-	MOVQ  b+32(FP), SI
-	LEAQ  32(SI)(BX*4), BX
-	MOVQ  a+16(FP), SI
-	MOVQ  aStride+24(FP), DI
-	SHLQ  $0x02, DI
-	MOVQ  bStride+40(FP), R8
-	SHLQ  $0x02, R8
-	MOVQ  pairs+64(FP), R9
-	VPXOR Y1, Y1, Y1
-	VPXOR Y2, Y2, Y2
-	VPXOR Y3, Y3, Y3
-	VPXOR Y4, Y4, Y4
+	// A last panel without a partner is computed twice.
+	LEAQ    16(AX), DX
+	CMPQ    CX, $0x01
+	CMOVQEQ AX, DX
+	MOVQ    (AX), BX
+	MOVQ    b+32(FP), SI
+	LEAQ    (SI)(BX*4), BX
+	MOVQ    (DX), SI
+	MOVQ    b+32(FP), DI
+	LEAQ    (DI)(SI*4), SI
+	MOVQ    a+16(FP), DI
+	MOVQ    aStride+24(FP), R8
+	SHLQ    $0x02, R8
+	MOVQ    bStride+40(FP), R9
+	SHLQ    $0x02, R9
+	MOVQ    pairs+64(FP), R10
+	VPXOR   Y1, Y1, Y1
+	VPXOR   Y2, Y2, Y2
+	VPXOR   Y3, Y3, Y3
+	VPXOR   Y4, Y4, Y4
+	VPXOR   Y5, Y5, Y5
+	VPXOR   Y6, Y6, Y6
+	VPXOR   Y7, Y7, Y7
+	VPXOR   Y8, Y8, Y8
 
 pair:
-	PREFETCHT0   2048(DX)
-	VMOVUPS      (DX), Y5
-	VPSLLD       $0x10, Y5, Y5
-	VMOVUPS      (BX), Y6
-	VPSLLD       $0x10, Y6, Y6
-	VBROADCASTSS (SI), Y7
-	VFMADD231PS  Y5, Y7, Y1
-	VFMADD231PS  Y6, Y7, Y2
-	VBROADCASTSS (SI)(DI*1), Y7
-	VFMADD231PS  Y5, Y7, Y3
-	VFMADD231PS  Y6, Y7, Y4
-	VPAND        (DX), Y0, Y5
-	VPAND        (BX), Y0, Y6
-	VBROADCASTSS 4(SI), Y7
-	VFMADD231PS  Y5, Y7, Y1
-	VFMADD231PS  Y6, Y7, Y2
-	VBROADCASTSS 4(SI)(DI*1), Y7
-	VFMADD231PS  Y5, Y7, Y3
-	VFMADD231PS  Y6, Y7, Y4
-	ADDQ         $0x08, SI
-	ADDQ         R8, DX
-	ADDQ         R8, BX
-	DECQ         R9
+	PREFETCHT0   2048(BX)
+	PREFETCHT0   2048(SI)
+	VMOVUPS      (BX), Y9
+	VPSLLD       $0x10, Y9, Y9
+	VMOVUPS      32(BX), Y10
+	VPSLLD       $0x10, Y10, Y10
+	VBROADCASTSS (DI), Y11
+	VFMADD231PS  Y9, Y11, Y1
+	VFMADD231PS  Y10, Y11, Y2
+	VBROADCASTSS (DI)(R8*1), Y11
+	VFMADD231PS  Y9, Y11, Y3
+	VFMADD231PS  Y10, Y11, Y4
+	VMOVUPS      (SI), Y9
+	VPSLLD       $0x10, Y9, Y9
+	VMOVUPS      32(SI), Y10
+	VPSLLD       $0x10, Y10, Y10
+	VBROADCASTSS (DI), Y11
+	VFMADD231PS  Y9, Y11, Y5
+	VFMADD231PS  Y10, Y11, Y6
+	VBROADCASTSS (DI)(R8*1), Y11
+	VFMADD231PS  Y9, Y11, Y7
+	VFMADD231PS  Y10, Y11, Y8
+	VPAND        (BX), Y0, Y9
+	VPAND        32(BX), Y0, Y10
+	VBROADCASTSS 4(DI), Y11
+	VFMADD231PS  Y9, Y11, Y1
+	VFMADD231PS  Y10, Y11, Y2
+	VBROADCASTSS 4(DI)(R8*1), Y11
+	VFMADD231PS  Y9, Y11, Y3
+	VFMADD231PS  Y10, Y11, Y4
+	VPAND        (SI), Y0, Y9
+	VPAND        32(SI), Y0, Y10
+	VBROADCASTSS 4(DI), Y11
+	VFMADD231PS  Y9, Y11, Y5
+	VFMADD231PS  Y10, Y11, Y6
+	VBROADCASTSS 4(DI)(R8*1), Y11
+	VFMADD231PS  Y9, Y11, Y7
+	VFMADD231PS  Y10, Y11, Y8
+	ADDQ         $0x08, DI
+	ADDQ         R9, BX
+	ADDQ         R9, SI
+	DECQ         R10
 	JNZ          pair
-	MOVQ         out+0(FP), DX
-	MOVQ         outStride+8(FP), BX
-	SHLQ         $0x02, BX
-	MOVQ         8(AX), SI
-	LEAQ         (DX)(SI*4), DX
-	VMOVUPS      Y1, (DX)
-	ADDQ         BX, DX
-	VMOVUPS      Y3, (DX)
-	ADDQ         BX, DX
-	MOVQ         out+0(FP), DX
-	MOVQ         outStride+8(FP), BX
-	SHLQ         $0x02, BX
-	MOVQ         8(AX), SI
-	LEAQ         (DX)(SI*4), DX
-	VMOVUPS      Y2, 32(DX)
-	ADDQ         BX, DX
-	VMOVUPS      Y4, 32(DX)
-	ADDQ         BX, DX
-	ADDQ         $0x10, AX
-	SUBQ         $0x01, CX
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(AX), DI
+	LEAQ         (BX)(DI*4), BX
+	VMOVUPS      Y1, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y3, (BX)
+	ADDQ         SI, BX
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(AX), DI
+	LEAQ         (BX)(DI*4), BX
+	VMOVUPS      Y2, 32(BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y4, 32(BX)
+	ADDQ         SI, BX
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(DX), DI
+	LEAQ         (BX)(DI*4), BX
+	VMOVUPS      Y5, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y7, (BX)
+	ADDQ         SI, BX
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(DX), DX
+	LEAQ         (BX)(DX*4), BX
+	VMOVUPS      Y6, 32(BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y8, 32(BX)
+	ADDQ         SI, BX
+	ADDQ         $0x20, AX
+	SUBQ         $0x02, CX
 	JG           tile
 	VZEROUPPER
 	RET
 
 // func dotF16AVX2x2(out *float32, outStride int, a *float32, aStride int, b *uint32, bStride int, panels *[2]int, n int, pairs int)
-// Requires: AVX, AVX2, F16C, FMA3, MMX+
+// Requires: AVX, AVX2, CMOV, F16C, FMA3, MMX+
 TEXT ·dotF16AVX2x2(SB), NOSPLIT, $0-72
 	MOVQ panels+48(FP), AX
 	MOVQ n+56(FP), CX
 
 tile:
-	MOVQ  (AX), DX
-	MOVQ  b+32(FP), BX
-	LEAQ  (BX)(DX*4), DX
-	MOVQ  (AX), BX
-	MOVQ  b+32(FP), SI
-	LEAQ  16(SI)(BX*4), BX
-	MOVQ  a+16(FP), SI
-	MOVQ  aStride+24(FP), DI
-	SHLQ  $0x02, DI
-	MOVQ  bStride+40(FP), R8
-	SHLQ  $0x02, R8
-	MOVQ  pairs+64(FP), R9
-	VPXOR Y0, Y0, Y0
-	VPXOR Y1, Y1, Y1
-	VPXOR Y2, Y2, Y2
-	VPXOR Y3, Y3, Y3
+	// A last panel without a partner is computed twice.
+	LEAQ    16(AX), DX
+	CMPQ    CX, $0x01
+	CMOVQEQ AX, DX
+	MOVQ    (AX), BX
+	MOVQ    b+32(FP), SI
+	LEAQ    (SI)(BX*4), BX
+	MOVQ    (DX), SI
+	MOVQ    b+32(FP), DI
+	LEAQ    (DI)(SI*4), SI
+	MOVQ    a+16(FP), DI
+	MOVQ    aStride+24(FP), R8
+	SHLQ    $0x02, R8
+	MOVQ    bStride+40(FP), R9
+	SHLQ    $0x02, R9
+	MOVQ    pairs+64(FP), R10
+	VPXOR   Y0, Y0, Y0
+	VPXOR   Y1, Y1, Y1
+	VPXOR   Y2, Y2, Y2
+	VPXOR   Y3, Y3, Y3
+	VPXOR   Y4, Y4, Y4
+	VPXOR   Y5, Y5, Y5
+	VPXOR   Y6, Y6, Y6
+	VPXOR   Y7, Y7, Y7
 
 pair:
-	PREFETCHT0   2048(DX)
-	VCVTPH2PS    (DX), Y4
-	VCVTPH2PS    (BX), Y5
-	VBROADCASTSS (SI), Y6
-	VFMADD231PS  Y4, Y6, Y0
-	VFMADD231PS  Y5, Y6, Y1
-	VBROADCASTSS (SI)(DI*1), Y6
-	VFMADD231PS  Y4, Y6, Y2
-	VFMADD231PS  Y5, Y6, Y3
-	VCVTPH2PS    32(DX), Y4
-	VCVTPH2PS    32(BX), Y5
-	VBROADCASTSS 4(SI), Y6
-	VFMADD231PS  Y4, Y6, Y0
-	VFMADD231PS  Y5, Y6, Y1
-	VBROADCASTSS 4(SI)(DI*1), Y6
-	VFMADD231PS  Y4, Y6, Y2
-	VFMADD231PS  Y5, Y6, Y3
-	ADDQ         $0x08, SI
-	ADDQ         R8, DX
-	ADDQ         R8, BX
-	DECQ         R9
+	PREFETCHT0   2048(BX)
+	PREFETCHT0   2048(SI)
+	VCVTPH2PS    (BX), Y8
+	VCVTPH2PS    16(BX), Y9
+	VBROADCASTSS (DI), Y10
+	VFMADD231PS  Y8, Y10, Y0
+	VFMADD231PS  Y9, Y10, Y1
+	VBROADCASTSS (DI)(R8*1), Y10
+	VFMADD231PS  Y8, Y10, Y2
+	VFMADD231PS  Y9, Y10, Y3
+	VCVTPH2PS    (SI), Y8
+	VCVTPH2PS    16(SI), Y9
+	VBROADCASTSS (DI), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VFMADD231PS  Y9, Y10, Y5
+	VBROADCASTSS (DI)(R8*1), Y10
+	VFMADD231PS  Y8, Y10, Y6
+	VFMADD231PS  Y9, Y10, Y7
+	VCVTPH2PS    32(BX), Y8
+	VCVTPH2PS    48(BX), Y9
+	VBROADCASTSS 4(DI), Y10
+	VFMADD231PS  Y8, Y10, Y0
+	VFMADD231PS  Y9, Y10, Y1
+	VBROADCASTSS 4(DI)(R8*1), Y10
+	VFMADD231PS  Y8, Y10, Y2
+	VFMADD231PS  Y9, Y10, Y3
+	VCVTPH2PS    32(SI), Y8
+	VCVTPH2PS    48(SI), Y9
+	VBROADCASTSS 4(DI), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VFMADD231PS  Y9, Y10, Y5
+	VBROADCASTSS 4(DI)(R8*1), Y10
+	VFMADD231PS  Y8, Y10, Y6
+	VFMADD231PS  Y9, Y10, Y7
+	ADDQ         $0x08, DI
+	ADDQ         R9, BX
+	ADDQ         R9, SI
+	DECQ         R10
 	JNZ          pair
-	MOVQ         out+0(FP), DX
-	MOVQ         outStride+8(FP), BX
-	SHLQ         $0x02, BX
-	MOVQ         8(AX), SI
-	LEAQ         (DX)(SI*4), DX
-	VMOVUPS      Y0, (DX)
-	ADDQ         BX, DX
-	VMOVUPS      Y2, (DX)
-	ADDQ         BX, DX
-	MOVQ         out+0(FP), DX
-	MOVQ         outStride+8(FP), BX
-	SHLQ         $0x02, BX
-	MOVQ         8(AX), SI
-	LEAQ         (DX)(SI*4), DX
-	VMOVUPS      Y1, 32(DX)
-	ADDQ         BX, DX
-	VMOVUPS      Y3, 32(DX)
-	ADDQ         BX, DX
-	ADDQ         $0x10, AX
-	SUBQ         $0x01, CX
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(AX), DI
+	LEAQ         (BX)(DI*4), BX
+	VMOVUPS      Y0, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y2, (BX)
+	ADDQ         SI, BX
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(AX), DI
+	LEAQ         (BX)(DI*4), BX
+	VMOVUPS      Y1, 32(BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y3, 32(BX)
+	ADDQ         SI, BX
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(DX), DI
+	LEAQ         (BX)(DI*4), BX
+	VMOVUPS      Y4, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y6, (BX)
+	ADDQ         SI, BX
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(DX), DX
+	LEAQ         (BX)(DX*4), BX
+	VMOVUPS      Y5, 32(BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y7, 32(BX)
+	ADDQ         SI, BX
+	ADDQ         $0x20, AX
+	SUBQ         $0x02, CX
 	JG           tile
 	VZEROUPPER
 	RET
 
 // func dotF32AVX2x2(out *float32, outStride int, a *float32, aStride int, b *uint32, bStride int, panels *[2]int, n int, pairs int)
-// Requires: AVX, AVX2, FMA3, MMX+
+// Requires: AVX, AVX2, CMOV, FMA3, MMX+
 TEXT ·dotF32AVX2x2(SB), NOSPLIT, $0-72
 	MOVQ panels+48(FP), AX
 	MOVQ n+56(FP), CX
 
 tile:
-	MOVQ  (AX), DX
-	MOVQ  b+32(FP), BX
-	LEAQ  (BX)(DX*4), DX
-	MOVQ  (AX), BX
-	MOVQ  b+32(FP), SI
-	LEAQ  32(SI)(BX*4), BX
-	MOVQ  a+16(FP), SI
-	MOVQ  aStride+24(FP), DI
-	SHLQ  $0x02, DI
-	MOVQ  bStride+40(FP), R8
-	SHLQ  $0x02, R8
-	MOVQ  pairs+64(FP), R9
-	VPXOR Y0, Y0, Y0
-	VPXOR Y1, Y1, Y1
-	VPXOR Y2, Y2, Y2
-	VPXOR Y3, Y3, Y3
+	// A last panel without a partner is computed twice.
+	LEAQ    16(AX), DX
+	CMPQ    CX, $0x01
+	CMOVQEQ AX, DX
+	MOVQ    (AX), BX
+	MOVQ    b+32(FP), SI
+	LEAQ    (SI)(BX*4), BX
+	MOVQ    (DX), SI
+	MOVQ    b+32(FP), DI
+	LEAQ    (DI)(SI*4), SI
+	MOVQ    a+16(FP), DI
+	MOVQ    aStride+24(FP), R8
+	SHLQ    $0x02, R8
+	MOVQ    bStride+40(FP), R9
+	SHLQ    $0x02, R9
+	MOVQ    pairs+64(FP), R10
+	VPXOR   Y0, Y0, Y0
+	VPXOR   Y1, Y1, Y1
+	VPXOR   Y2, Y2, Y2
+	VPXOR   Y3, Y3, Y3
+	VPXOR   Y4, Y4, Y4
+	VPXOR   Y5, Y5, Y5
+	VPXOR   Y6, Y6, Y6
+	VPXOR   Y7, Y7, Y7
 
 pair:
-	PREFETCHT0   2048(DX)
-	PREFETCHT0   2112(DX)
-	VMOVUPS      (DX), Y4
-	VMOVUPS      (BX), Y5
-	VBROADCASTSS (SI), Y6
-	VFMADD231PS  Y4, Y6, Y0
-	VFMADD231PS  Y5, Y6, Y1
-	VBROADCASTSS (SI)(DI*1), Y6
-	VFMADD231PS  Y4, Y6, Y2
-	VFMADD231PS  Y5, Y6, Y3
-	VMOVUPS      64(DX), Y4
-	VMOVUPS      64(BX), Y5
-	VBROADCASTSS 4(SI), Y6
-	VFMADD231PS  Y4, Y6, Y0
-	VFMADD231PS  Y5, Y6, Y1
-	VBROADCASTSS 4(SI)(DI*1), Y6
-	VFMADD231PS  Y4, Y6, Y2
-	VFMADD231PS  Y5, Y6, Y3
-	ADDQ         $0x08, SI
-	ADDQ         R8, DX
-	ADDQ         R8, BX
-	DECQ         R9
+	PREFETCHT0   2048(BX)
+	PREFETCHT0   2112(BX)
+	PREFETCHT0   2048(SI)
+	PREFETCHT0   2112(SI)
+	VMOVUPS      (BX), Y8
+	VMOVUPS      32(BX), Y9
+	VBROADCASTSS (DI), Y10
+	VFMADD231PS  Y8, Y10, Y0
+	VFMADD231PS  Y9, Y10, Y1
+	VBROADCASTSS (DI)(R8*1), Y10
+	VFMADD231PS  Y8, Y10, Y2
+	VFMADD231PS  Y9, Y10, Y3
+	VMOVUPS      (SI), Y8
+	VMOVUPS      32(SI), Y9
+	VBROADCASTSS (DI), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VFMADD231PS  Y9, Y10, Y5
+	VBROADCASTSS (DI)(R8*1), Y10
+	VFMADD231PS  Y8, Y10, Y6
+	VFMADD231PS  Y9, Y10, Y7
+	VMOVUPS      64(BX), Y8
+	VMOVUPS      96(BX), Y9
+	VBROADCASTSS 4(DI), Y10
+	VFMADD231PS  Y8, Y10, Y0
+	VFMADD231PS  Y9, Y10, Y1
+	VBROADCASTSS 4(DI)(R8*1), Y10
+	VFMADD231PS  Y8, Y10, Y2
+	VFMADD231PS  Y9, Y10, Y3
+	VMOVUPS      64(SI), Y8
+	VMOVUPS      96(SI), Y9
+	VBROADCASTSS 4(DI), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VFMADD231PS  Y9, Y10, Y5
+	VBROADCASTSS 4(DI)(R8*1), Y10
+	VFMADD231PS  Y8, Y10, Y6
+	VFMADD231PS  Y9, Y10, Y7
+	ADDQ         $0x08, DI
+	ADDQ         R9, BX
+	ADDQ         R9, SI
+	DECQ         R10
 	JNZ          pair
-	MOVQ         out+0(FP), DX
-	MOVQ         outStride+8(FP), BX
-	SHLQ         $0x02, BX
-	MOVQ         8(AX), SI
-	LEAQ         (DX)(SI*4), DX
-	VMOVUPS      Y0, (DX)
-	ADDQ         BX, DX
-	VMOVUPS      Y2, (DX)
-	ADDQ         BX, DX
-	MOVQ         out+0(FP), DX
-	MOVQ         outStride+8(FP), BX
-	SHLQ         $0x02, BX
-	MOVQ         8(AX), SI
-	LEAQ         (DX)(SI*4), DX
-	VMOVUPS      Y1, 32(DX)
-	ADDQ         BX, DX
-	VMOVUPS      Y3, 32(DX)
-	ADDQ         BX, DX
-	ADDQ         $0x10, AX
-	SUBQ         $0x01, CX
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(AX), DI
+	LEAQ         (BX)(DI*4), BX
+	VMOVUPS      Y0, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y2, (BX)
+	ADDQ         SI, BX
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(AX), DI
+	LEAQ         (BX)(DI*4), BX
+	VMOVUPS      Y1, 32(BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y3, 32(BX)
+	ADDQ         SI, BX
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(DX), DI
+	LEAQ         (BX)(DI*4), BX
+	VMOVUPS      Y4, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y6, (BX)
+	ADDQ         SI, BX
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(DX), DX
+	LEAQ         (BX)(DX*4), BX
+	VMOVUPS      Y5, 32(BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y7, 32(BX)
+	ADDQ         SI, BX
+	ADDQ         $0x20, AX
+	SUBQ         $0x02, CX
 	JG           tile
 	VZEROUPPER
 	RET
@@ -488,6 +736,10 @@ TEXT ·mixAVX2x2(SB), NOSPLIT, $8-64
 	VPXOR        Y2, Y2, Y2
 	VPXOR        Y3, Y3, Y3
 	VPXOR        Y4, Y4, Y4
+	VPXOR        Y5, Y5, Y5
+	VPXOR        Y6, Y6, Y6
+	VPXOR        Y7, Y7, Y7
+	VPXOR        Y8, Y8, Y8
 
 run:
 	MOVQ (DX), DI
@@ -497,15 +749,24 @@ run:
 
 vector:
 	PREFETCHT0   2048(DI)
-	VMOVUPS      (DI), Y6
-	VPSLLD       $0x10, Y6, Y5
-	VPAND        Y0, Y6, Y6
-	VBROADCASTSS (AX), Y7
-	VFMADD231PS  Y5, Y7, Y1
-	VFMADD231PS  Y6, Y7, Y2
-	VBROADCASTSS (AX)(CX*1), Y7
-	VFMADD231PS  Y5, Y7, Y3
-	VFMADD231PS  Y6, Y7, Y4
+	VMOVUPS      (DI), Y10
+	VPSLLD       $0x10, Y10, Y9
+	VPAND        Y0, Y10, Y10
+	VBROADCASTSS (AX), Y11
+	VFMADD231PS  Y9, Y11, Y1
+	VFMADD231PS  Y10, Y11, Y2
+	VBROADCASTSS (AX)(CX*1), Y11
+	VFMADD231PS  Y9, Y11, Y3
+	VFMADD231PS  Y10, Y11, Y4
+	VMOVUPS      32(DI), Y10
+	VPSLLD       $0x10, Y10, Y9
+	VPAND        Y0, Y10, Y10
+	VBROADCASTSS (AX), Y11
+	VFMADD231PS  Y9, Y11, Y5
+	VFMADD231PS  Y10, Y11, Y6
+	VBROADCASTSS (AX)(CX*1), Y11
+	VFMADD231PS  Y9, Y11, Y7
+	VFMADD231PS  Y10, Y11, Y8
 	ADDQ         $0x04, AX
 	ADDQ         SI, DI
 	DECQ         R8
@@ -529,11 +790,27 @@ vector:
 	ADDQ         DX, CX
 	VMOVUPS      Y4, (CX)
 	ADDQ         DX, CX
+	MOVQ         out+0(FP), AX
+	MOVQ         outStride+8(FP), CX
+	SHLQ         $0x02, CX
+	VMOVUPS      Y5, 32(AX)
+	ADDQ         CX, AX
+	VMOVUPS      Y7, 32(AX)
+	ADDQ         CX, AX
+	MOVQ         pairs+40(FP), AX
+	MOVQ         out+0(FP), CX
+	MOVQ         outStride+8(FP), DX
+	SHLQ         $0x02, DX
+	LEAQ         (CX)(AX*4), CX
+	VMOVUPS      Y6, 32(CX)
+	ADDQ         DX, CX
+	VMOVUPS      Y8, 32(CX)
+	ADDQ         DX, CX
 	VZEROUPPER
 	RET
 
 // func dotBF16AVX2x3(out *float32, outStride int, a *float32, aStride int, b *uint32, bStride int, panels *[2]int, n int, pairs int)
-// Requires: AVX, AVX2, FMA3, MMX+
+// Requires: AVX, AVX2, CMOV, FMA3, MMX+
 TEXT ·dotBF16AVX2x3(SB), NOSPLIT, $8-72
 	MOVL         $0xffff0000, AX
 	MOVL         AX, (SP)
@@ -542,247 +819,415 @@ TEXT ·dotBF16AVX2x3(SB), NOSPLIT, $8-72
 	MOVQ         n+56(FP), CX
 
 tile:
-	MOVQ  (AX), DX
-	MOVQ  b+32(FP), BX
-	LEAQ  (BX)(DX*4), DX
-	MOVQ  (AX), BX
-	MOVQ  b+32(FP), SI
-	LEAQ  32(SI)(BX*4), BX
-	MOVQ  a+16(FP), SI
-	MOVQ  aStride+24(FP), DI
-	SHLQ  $0x02, DI
-	MOVQ  bStride+40(FP), R8
-	SHLQ  $0x02, R8
-	MOVQ  pairs+64(FP), R9
-	VPXOR Y1, Y1, Y1
-	VPXOR Y2, Y2, Y2
-	VPXOR Y3, Y3, Y3
-	VPXOR Y4, Y4, Y4
-	VPXOR Y5, Y5, Y5
-	VPXOR Y6, Y6, Y6
+	// A last panel without a partner is computed twice.
+	LEAQ    16(AX), DX
+	CMPQ    CX, $0x01
+	CMOVQEQ AX, DX
+	MOVQ    (AX), BX
+	MOVQ    b+32(FP), SI
+	LEAQ    (SI)(BX*4), BX
+	MOVQ    (DX), SI
+	MOVQ    b+32(FP), DI
+	LEAQ    (DI)(SI*4), SI
+	MOVQ    a+16(FP), DI
+	MOVQ    aStride+24(FP), R8
+	SHLQ    $0x02, R8
+	MOVQ    bStride+40(FP), R9
+	SHLQ    $0x02, R9
+	MOVQ    pairs+64(FP), R10
+	VPXOR   Y1, Y1, Y1
+	VPXOR   Y2, Y2, Y2
+	VPXOR   Y3, Y3, Y3
+	VPXOR   Y4, Y4, Y4
+	VPXOR   Y5, Y5, Y5
+	VPXOR   Y6, Y6, Y6
+	VPXOR   Y7, Y7, Y7
+	VPXOR   Y8, Y8, Y8
+	VPXOR   Y9, Y9, Y9
+	VPXOR   Y10, Y10, Y10
+	VPXOR   Y11, Y11, Y11
+	VPXOR   Y12, Y12, Y12
 
 pair:
-	PREFETCHT0   2048(DX)
-	VMOVUPS      (DX), Y7
-	VPSLLD       $0x10, Y7, Y7
-	VMOVUPS      (BX), Y8
-	VPSLLD       $0x10, Y8, Y8
-	VBROADCASTSS (SI), Y9
-	VFMADD231PS  Y7, Y9, Y1
-	VFMADD231PS  Y8, Y9, Y2
-	VBROADCASTSS (SI)(DI*1), Y9
-	VFMADD231PS  Y7, Y9, Y3
-	VFMADD231PS  Y8, Y9, Y4
-	VBROADCASTSS (SI)(DI*2), Y9
-	VFMADD231PS  Y7, Y9, Y5
-	VFMADD231PS  Y8, Y9, Y6
-	VPAND        (DX), Y0, Y7
-	VPAND        (BX), Y0, Y8
-	VBROADCASTSS 4(SI), Y9
-	VFMADD231PS  Y7, Y9, Y1
-	VFMADD231PS  Y8, Y9, Y2
-	VBROADCASTSS 4(SI)(DI*1), Y9
-	VFMADD231PS  Y7, Y9, Y3
-	VFMADD231PS  Y8, Y9, Y4
-	VBROADCASTSS 4(SI)(DI*2), Y9
-	VFMADD231PS  Y7, Y9, Y5
-	VFMADD231PS  Y8, Y9, Y6
-	ADDQ         $0x08, SI
-	ADDQ         R8, DX
-	ADDQ         R8, BX
-	DECQ         R9
+	PREFETCHT0   2048(BX)
+	PREFETCHT0   2048(SI)
+	VMOVUPS      (BX), Y13
+	VPSLLD       $0x10, Y13, Y13
+	VMOVUPS      32(BX), Y14
+	VPSLLD       $0x10, Y14, Y14
+	VBROADCASTSS (DI), Y15
+	VFMADD231PS  Y13, Y15, Y1
+	VFMADD231PS  Y14, Y15, Y2
+	VBROADCASTSS (DI)(R8*1), Y15
+	VFMADD231PS  Y13, Y15, Y3
+	VFMADD231PS  Y14, Y15, Y4
+	VBROADCASTSS (DI)(R8*2), Y15
+	VFMADD231PS  Y13, Y15, Y5
+	VFMADD231PS  Y14, Y15, Y6
+	VMOVUPS      (SI), Y13
+	VPSLLD       $0x10, Y13, Y13
+	VMOVUPS      32(SI), Y14
+	VPSLLD       $0x10, Y14, Y14
+	VBROADCASTSS (DI), Y15
+	VFMADD231PS  Y13, Y15, Y7
+	VFMADD231PS  Y14, Y15, Y8
+	VBROADCASTSS (DI)(R8*1), Y15
+	VFMADD231PS  Y13, Y15, Y9
+	VFMADD231PS  Y14, Y15, Y10
+	VBROADCASTSS (DI)(R8*2), Y15
+	VFMADD231PS  Y13, Y15, Y11
+	VFMADD231PS  Y14, Y15, Y12
+	VPAND        (BX), Y0, Y13
+	VPAND        32(BX), Y0, Y14
+	VBROADCASTSS 4(DI), Y15
+	VFMADD231PS  Y13, Y15, Y1
+	VFMADD231PS  Y14, Y15, Y2
+	VBROADCASTSS 4(DI)(R8*1), Y15
+	VFMADD231PS  Y13, Y15, Y3
+	VFMADD231PS  Y14, Y15, Y4
+	VBROADCASTSS 4(DI)(R8*2), Y15
+	VFMADD231PS  Y13, Y15, Y5
+	VFMADD231PS  Y14, Y15, Y6
+	VPAND        (SI), Y0, Y13
+	VPAND        32(SI), Y0, Y14
+	VBROADCASTSS 4(DI), Y15
+	VFMADD231PS  Y13, Y15, Y7
+	VFMADD231PS  Y14, Y15, Y8
+	VBROADCASTSS 4(DI)(R8*1), Y15
+	VFMADD231PS  Y13, Y15, Y9
+	VFMADD231PS  Y14, Y15, Y10
+	VBROADCASTSS 4(DI)(R8*2), Y15
+	VFMADD231PS  Y13, Y15, Y11
+	VFMADD231PS  Y14, Y15, Y12
+	ADDQ         $0x08, DI
+	ADDQ         R9, BX
+	ADDQ         R9, SI
+	DECQ         R10
 	JNZ          pair
-	MOVQ         out+0(FP), DX
-	MOVQ         outStride+8(FP), BX
-	SHLQ         $0x02, BX
-	MOVQ         8(AX), SI
-	LEAQ         (DX)(SI*4), DX
-	VMOVUPS      Y1, (DX)
-	ADDQ         BX, DX
-	VMOVUPS      Y3, (DX)
-	ADDQ         BX, DX
-	VMOVUPS      Y5, (DX)
-	ADDQ         BX, DX
-	MOVQ         out+0(FP), DX
-	MOVQ         outStride+8(FP), BX
-	SHLQ         $0x02, BX
-	MOVQ         8(AX), SI
-	LEAQ         (DX)(SI*4), DX
-	VMOVUPS      Y2, 32(DX)
-	ADDQ         BX, DX
-	VMOVUPS      Y4, 32(DX)
-	ADDQ         BX, DX
-	VMOVUPS      Y6, 32(DX)
-	ADDQ         BX, DX
-	ADDQ         $0x10, AX
-	SUBQ         $0x01, CX
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(AX), DI
+	LEAQ         (BX)(DI*4), BX
+	VMOVUPS      Y1, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y3, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y5, (BX)
+	ADDQ         SI, BX
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(AX), DI
+	LEAQ         (BX)(DI*4), BX
+	VMOVUPS      Y2, 32(BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y4, 32(BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y6, 32(BX)
+	ADDQ         SI, BX
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(DX), DI
+	LEAQ         (BX)(DI*4), BX
+	VMOVUPS      Y7, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y9, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y11, (BX)
+	ADDQ         SI, BX
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(DX), DX
+	LEAQ         (BX)(DX*4), BX
+	VMOVUPS      Y8, 32(BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y10, 32(BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y12, 32(BX)
+	ADDQ         SI, BX
+	ADDQ         $0x20, AX
+	SUBQ         $0x02, CX
 	JG           tile
 	VZEROUPPER
 	RET
 
 // func dotF16AVX2x3(out *float32, outStride int, a *float32, aStride int, b *uint32, bStride int, panels *[2]int, n int, pairs int)
-// Requires: AVX, AVX2, F16C, FMA3, MMX+
+// Requires: AVX, AVX2, CMOV, F16C, FMA3, MMX+
 TEXT ·dotF16AVX2x3(SB), NOSPLIT, $0-72
 	MOVQ panels+48(FP), AX
 	MOVQ n+56(FP), CX
 
 tile:
-	MOVQ  (AX), DX
-	MOVQ  b+32(FP), BX
-	LEAQ  (BX)(DX*4), DX
-	MOVQ  (AX), BX
-	MOVQ  b+32(FP), SI
-	LEAQ  16(SI)(BX*4), BX
-	MOVQ  a+16(FP), SI
-	MOVQ  aStride+24(FP), DI
-	SHLQ  $0x02, DI
-	MOVQ  bStride+40(FP), R8
-	SHLQ  $0x02, R8
-	MOVQ  pairs+64(FP), R9
-	VPXOR Y0, Y0, Y0
-	VPXOR Y1, Y1, Y1
-	VPXOR Y2, Y2, Y2
-	VPXOR Y3, Y3, Y3
-	VPXOR Y4, Y4, Y4
-	VPXOR Y5, Y5, Y5
+	// A last panel without a partner is computed twice.
+	LEAQ    16(AX), DX
+	CMPQ    CX, $0x01
+	CMOVQEQ AX, DX
+	MOVQ    (AX), BX
+	MOVQ    b+32(FP), SI
+	LEAQ    (SI)(BX*4), BX
+	MOVQ    (DX), SI
+	MOVQ    b+32(FP), DI
+	LEAQ    (DI)(SI*4), SI
+	MOVQ    a+16(FP), DI
+	MOVQ    aStride+24(FP), R8
+	SHLQ    $0x02, R8
+	MOVQ    bStride+40(FP), R9
+	SHLQ    $0x02, R9
+	MOVQ    pairs+64(FP), R10
+	VPXOR   Y0, Y0, Y0
+	VPXOR   Y1, Y1, Y1
+	VPXOR   Y2, Y2, Y2
+	VPXOR   Y3, Y3, Y3
+	VPXOR   Y4, Y4, Y4
+	VPXOR   Y5, Y5, Y5
+	VPXOR   Y6, Y6, Y6
+	VPXOR   Y7, Y7, Y7
+	VPXOR   Y8, Y8, Y8
+	VPXOR   Y9, Y9, Y9
+	VPXOR   Y10, Y10, Y10
+	VPXOR   Y11, Y11, Y11
 
 pair:
-	PREFETCHT0   2048(DX)
-	VCVTPH2PS    (DX), Y6
-	VCVTPH2PS    (BX), Y7
-	VBROADCASTSS (SI), Y8
-	VFMADD231PS  Y6, Y8, Y0
-	VFMADD231PS  Y7, Y8, Y1
-	VBROADCASTSS (SI)(DI*1), Y8
-	VFMADD231PS  Y6, Y8, Y2
-	VFMADD231PS  Y7, Y8, Y3
-	VBROADCASTSS (SI)(DI*2), Y8
-	VFMADD231PS  Y6, Y8, Y4
-	VFMADD231PS  Y7, Y8, Y5
-	VCVTPH2PS    32(DX), Y6
-	VCVTPH2PS    32(BX), Y7
-	VBROADCASTSS 4(SI), Y8
-	VFMADD231PS  Y6, Y8, Y0
-	VFMADD231PS  Y7, Y8, Y1
-	VBROADCASTSS 4(SI)(DI*1), Y8
-	VFMADD231PS  Y6, Y8, Y2
-	VFMADD231PS  Y7, Y8, Y3
-	VBROADCASTSS 4(SI)(DI*2), Y8
-	VFMADD231PS  Y6, Y8, Y4
-	VFMADD231PS  Y7, Y8, Y5
-	ADDQ         $0x08, SI
-	ADDQ         R8, DX
-	ADDQ         R8, BX
-	DECQ         R9
+	PREFETCHT0   2048(BX)
+	PREFETCHT0   2048(SI)
+	VCVTPH2PS    (BX), Y12
+	VCVTPH2PS    16(BX), Y13
+	VBROADCASTSS (DI), Y14
+	VFMADD231PS  Y12, Y14, Y0
+	VFMADD231PS  Y13, Y14, Y1
+	VBROADCASTSS (DI)(R8*1), Y14
+	VFMADD231PS  Y12, Y14, Y2
+	VFMADD231PS  Y13, Y14, Y3
+	VBROADCASTSS (DI)(R8*2), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VFMADD231PS  Y13, Y14, Y5
+	VCVTPH2PS    (SI), Y12
+	VCVTPH2PS    16(SI), Y13
+	VBROADCASTSS (DI), Y14
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y13, Y14, Y7
+	VBROADCASTSS (DI)(R8*1), Y14
+	VFMADD231PS  Y12, Y14, Y8
+	VFMADD231PS  Y13, Y14, Y9
+	VBROADCASTSS (DI)(R8*2), Y14
+	VFMADD231PS  Y12, Y14, Y10
+	VFMADD231PS  Y13, Y14, Y11
+	VCVTPH2PS    32(BX), Y12
+	VCVTPH2PS    48(BX), Y13
+	VBROADCASTSS 4(DI), Y14
+	VFMADD231PS  Y12, Y14, Y0
+	VFMADD231PS  Y13, Y14, Y1
+	VBROADCASTSS 4(DI)(R8*1), Y14
+	VFMADD231PS  Y12, Y14, Y2
+	VFMADD231PS  Y13, Y14, Y3
+	VBROADCASTSS 4(DI)(R8*2), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VFMADD231PS  Y13, Y14, Y5
+	VCVTPH2PS    32(SI), Y12
+	VCVTPH2PS    48(SI), Y13
+	VBROADCASTSS 4(DI), Y14
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y13, Y14, Y7
+	VBROADCASTSS 4(DI)(R8*1), Y14
+	VFMADD231PS  Y12, Y14, Y8
+	VFMADD231PS  Y13, Y14, Y9
+	VBROADCASTSS 4(DI)(R8*2), Y14
+	VFMADD231PS  Y12, Y14, Y10
+	VFMADD231PS  Y13, Y14, Y11
+	ADDQ         $0x08, DI
+	ADDQ         R9, BX
+	ADDQ         R9, SI
+	DECQ         R10
 	JNZ          pair
-	MOVQ         out+0(FP), DX
-	MOVQ         outStride+8(FP), BX
-	SHLQ         $0x02, BX
-	MOVQ         8(AX), SI
-	LEAQ         (DX)(SI*4), DX
-	VMOVUPS      Y0, (DX)
-	ADDQ         BX, DX
-	VMOVUPS      Y2, (DX)
-	ADDQ         BX, DX
-	VMOVUPS      Y4, (DX)
-	ADDQ         BX, DX
-	MOVQ         out+0(FP), DX
-	MOVQ         outStride+8(FP), BX
-	SHLQ         $0x02, BX
-	MOVQ         8(AX), SI
-	LEAQ         (DX)(SI*4), DX
-	VMOVUPS      Y1, 32(DX)
-	ADDQ         BX, DX
-	VMOVUPS      Y3, 32(DX)
-	ADDQ         BX, DX
-	VMOVUPS      Y5, 32(DX)
-	ADDQ         BX, DX
-	ADDQ         $0x10, AX
-	SUBQ         $0x01, CX
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(AX), DI
+	LEAQ         (BX)(DI*4), BX
+	VMOVUPS      Y0, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y2, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y4, (BX)
+	ADDQ         SI, BX
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(AX), DI
+	LEAQ         (BX)(DI*4), BX
+	VMOVUPS      Y1, 32(BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y3, 32(BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y5, 32(BX)
+	ADDQ         SI, BX
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(DX), DI
+	LEAQ         (BX)(DI*4), BX
+	VMOVUPS      Y6, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y8, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y10, (BX)
+	ADDQ         SI, BX
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(DX), DX
+	LEAQ         (BX)(DX*4), BX
+	VMOVUPS      Y7, 32(BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y9, 32(BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y11, 32(BX)
+	ADDQ         SI, BX
+	ADDQ         $0x20, AX
+	SUBQ         $0x02, CX
 	JG           tile
 	VZEROUPPER
 	RET
 
 // func dotF32AVX2x3(out *float32, outStride int, a *float32, aStride int, b *uint32, bStride int, panels *[2]int, n int, pairs int)
-// Requires: AVX, AVX2, FMA3, MMX+
+// Requires: AVX, AVX2, CMOV, FMA3, MMX+
 TEXT ·dotF32AVX2x3(SB), NOSPLIT, $0-72
 	MOVQ panels+48(FP), AX
 	MOVQ n+56(FP), CX
 
 tile:
-	MOVQ  (AX), DX
-	MOVQ  b+32(FP), BX
-	LEAQ  (BX)(DX*4), DX
-	MOVQ  (AX), BX
-	MOVQ  b+32(FP), SI
-	LEAQ  32(SI)(BX*4), BX
-	MOVQ  a+16(FP), SI
-	MOVQ  aStride+24(FP), DI
-	SHLQ  $0x02, DI
-	MOVQ  bStride+40(FP), R8
-	SHLQ  $0x02, R8
-	MOVQ  pairs+64(FP), R9
-	VPXOR Y0, Y0, Y0
-	VPXOR Y1, Y1, Y1
-	VPXOR Y2, Y2, Y2
-	VPXOR Y3, Y3, Y3
-	VPXOR Y4, Y4, Y4
-	VPXOR Y5, Y5, Y5
+	// A last panel without a partner is computed twice.
+	LEAQ    16(AX), DX
+	CMPQ    CX, $0x01
+	CMOVQEQ AX, DX
+	MOVQ    (AX), BX
+	MOVQ    b+32(FP), SI
+	LEAQ    (SI)(BX*4), BX
+	MOVQ    (DX), SI
+	MOVQ    b+32(FP), DI
+	LEAQ    (DI)(SI*4), SI
+	MOVQ    a+16(FP), DI
+	MOVQ    aStride+24(FP), R8
+	SHLQ    $0x02, R8
+	MOVQ    bStride+40(FP), R9
+	SHLQ    $0x02, R9
+	MOVQ    pairs+64(FP), R10
+	VPXOR   Y0, Y0, Y0
+	VPXOR   Y1, Y1, Y1
+	VPXOR   Y2, Y2, Y2
+	VPXOR   Y3, Y3, Y3
+	VPXOR   Y4, Y4, Y4
+	VPXOR   Y5, Y5, Y5
+	VPXOR   Y6, Y6, Y6
+	VPXOR   Y7, Y7, Y7
+	VPXOR   Y8, Y8, Y8
+	VPXOR   Y9, Y9, Y9
+	VPXOR   Y10, Y10, Y10
+	VPXOR   Y11, Y11, Y11
 
 pair:
-	PREFETCHT0   2048(DX)
-	PREFETCHT0   2112(DX)
-	VMOVUPS      (DX), Y6
-	VMOVUPS      (BX), Y7
-	VBROADCASTSS (SI), Y8
-	VFMADD231PS  Y6, Y8, Y0
-	VFMADD231PS  Y7, Y8, Y1
-	VBROADCASTSS (SI)(DI*1), Y8
-	VFMADD231PS  Y6, Y8, Y2
-	VFMADD231PS  Y7, Y8, Y3
-	VBROADCASTSS (SI)(DI*2), Y8
-	VFMADD231PS  Y6, Y8, Y4
-	VFMADD231PS  Y7, Y8, Y5
-	VMOVUPS      64(DX), Y6
-	VMOVUPS      64(BX), Y7
-	VBROADCASTSS 4(SI), Y8
-	VFMADD231PS  Y6, Y8, Y0
-	VFMADD231PS  Y7, Y8, Y1
-	VBROADCASTSS 4(SI)(DI*1), Y8
-	VFMADD231PS  Y6, Y8, Y2
-	VFMADD231PS  Y7, Y8, Y3
-	VBROADCASTSS 4(SI)(DI*2), Y8
-	VFMADD231PS  Y6, Y8, Y4
-	VFMADD231PS  Y7, Y8, Y5
-	ADDQ         $0x08, SI
-	ADDQ         R8, DX
-	ADDQ         R8, BX
-	DECQ         R9
+	PREFETCHT0   2048(BX)
+	PREFETCHT0   2112(BX)
+	PREFETCHT0   2048(SI)
+	PREFETCHT0   2112(SI)
+	VMOVUPS      (BX), Y12
+	VMOVUPS      32(BX), Y13
+	VBROADCASTSS (DI), Y14
+	VFMADD231PS  Y12, Y14, Y0
+	VFMADD231PS  Y13, Y14, Y1
+	VBROADCASTSS (DI)(R8*1), Y14
+	VFMADD231PS  Y12, Y14, Y2
+	VFMADD231PS  Y13, Y14, Y3
+	VBROADCASTSS (DI)(R8*2), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VFMADD231PS  Y13, Y14, Y5
+	VMOVUPS      (SI), Y12
+	VMOVUPS      32(SI), Y13
+	VBROADCASTSS (DI), Y14
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y13, Y14, Y7
+	VBROADCASTSS (DI)(R8*1), Y14
+	VFMADD231PS  Y12, Y14, Y8
+	VFMADD231PS  Y13, Y14, Y9
+	VBROADCASTSS (DI)(R8*2), Y14
+	VFMADD231PS  Y12, Y14, Y10
+	VFMADD231PS  Y13, Y14, Y11
+	VMOVUPS      64(BX), Y12
+	VMOVUPS      96(BX), Y13
+	VBROADCASTSS 4(DI), Y14
+	VFMADD231PS  Y12, Y14, Y0
+	VFMADD231PS  Y13, Y14, Y1
+	VBROADCASTSS 4(DI)(R8*1), Y14
+	VFMADD231PS  Y12, Y14, Y2
+	VFMADD231PS  Y13, Y14, Y3
+	VBROADCASTSS 4(DI)(R8*2), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VFMADD231PS  Y13, Y14, Y5
+	VMOVUPS      64(SI), Y12
+	VMOVUPS      96(SI), Y13
+	VBROADCASTSS 4(DI), Y14
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y13, Y14, Y7
+	VBROADCASTSS 4(DI)(R8*1), Y14
+	VFMADD231PS  Y12, Y14, Y8
+	VFMADD231PS  Y13, Y14, Y9
+	VBROADCASTSS 4(DI)(R8*2), Y14
+	VFMADD231PS  Y12, Y14, Y10
+	VFMADD231PS  Y13, Y14, Y11
+	ADDQ         $0x08, DI
+	ADDQ         R9, BX
+	ADDQ         R9, SI
+	DECQ         R10
 	JNZ          pair
-	MOVQ         out+0(FP), DX
-	MOVQ         outStride+8(FP), BX
-	SHLQ         $0x02, BX
-	MOVQ         8(AX), SI
-	LEAQ         (DX)(SI*4), DX
-	VMOVUPS      Y0, (DX)
-	ADDQ         BX, DX
-	VMOVUPS      Y2, (DX)
-	ADDQ         BX, DX
-	VMOVUPS      Y4, (DX)
-	ADDQ         BX, DX
-	MOVQ         out+0(FP), DX
-	MOVQ         outStride+8(FP), BX
-	SHLQ         $0x02, BX
-	MOVQ         8(AX), SI
-	LEAQ         (DX)(SI*4), DX
-	VMOVUPS      Y1, 32(DX)
-	ADDQ         BX, DX
-	VMOVUPS      Y3, 32(DX)
-	ADDQ         BX, DX
-	VMOVUPS      Y5, 32(DX)
-	ADDQ         BX, DX
-	ADDQ         $0x10, AX
-	SUBQ         $0x01, CX
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(AX), DI
+	LEAQ         (BX)(DI*4), BX
+	VMOVUPS      Y0, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y2, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y4, (BX)
+	ADDQ         SI, BX
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(AX), DI
+	LEAQ         (BX)(DI*4), BX
+	VMOVUPS      Y1, 32(BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y3, 32(BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y5, 32(BX)
+	ADDQ         SI, BX
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(DX), DI
+	LEAQ         (BX)(DI*4), BX
+	VMOVUPS      Y6, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y8, (BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y10, (BX)
+	ADDQ         SI, BX
+	MOVQ         out+0(FP), BX
+	MOVQ         outStride+8(FP), SI
+	SHLQ         $0x02, SI
+	MOVQ         8(DX), DX
+	LEAQ         (BX)(DX*4), BX
+	VMOVUPS      Y7, 32(BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y9, 32(BX)
+	ADDQ         SI, BX
+	VMOVUPS      Y11, 32(BX)
+	ADDQ         SI, BX
+	ADDQ         $0x20, AX
+	SUBQ         $0x02, CX
 	JG           tile
 	VZEROUPPER
 	RET
@@ -806,6 +1251,12 @@ TEXT ·mixAVX2x3(SB), NOSPLIT, $8-64
 	VPXOR        Y4, Y4, Y4
 	VPXOR        Y5, Y5, Y5
 	VPXOR        Y6, Y6, Y6
+	VPXOR        Y7, Y7, Y7
+	VPXOR        Y8, Y8, Y8
+	VPXOR        Y9, Y9, Y9
+	VPXOR        Y10, Y10, Y10
+	VPXOR        Y11, Y11, Y11
+	VPXOR        Y12, Y12, Y12
 
 run:
 	MOVQ (DX), DI
@@ -815,18 +1266,30 @@ run:
 
 vector:
 	PREFETCHT0   2048(DI)
-	VMOVUPS      (DI), Y8
-	VPSLLD       $0x10, Y8, Y7
-	VPAND        Y0, Y8, Y8
-	VBROADCASTSS (AX), Y9
-	VFMADD231PS  Y7, Y9, Y1
-	VFMADD231PS  Y8, Y9, Y2
-	VBROADCASTSS (AX)(CX*1), Y9
-	VFMADD231PS  Y7, Y9, Y3
-	VFMADD231PS  Y8, Y9, Y4
-	VBROADCASTSS (AX)(CX*2), Y9
-	VFMADD231PS  Y7, Y9, Y5
-	VFMADD231PS  Y8, Y9, Y6
+	VMOVUPS      (DI), Y14
+	VPSLLD       $0x10, Y14, Y13
+	VPAND        Y0, Y14, Y14
+	VBROADCASTSS (AX), Y15
+	VFMADD231PS  Y13, Y15, Y1
+	VFMADD231PS  Y14, Y15, Y2
+	VBROADCASTSS (AX)(CX*1), Y15
+	VFMADD231PS  Y13, Y15, Y3
+	VFMADD231PS  Y14, Y15, Y4
+	VBROADCASTSS (AX)(CX*2), Y15
+	VFMADD231PS  Y13, Y15, Y5
+	VFMADD231PS  Y14, Y15, Y6
+	VMOVUPS      32(DI), Y14
+	VPSLLD       $0x10, Y14, Y13
+	VPAND        Y0, Y14, Y14
+	VBROADCASTSS (AX), Y15
+	VFMADD231PS  Y13, Y15, Y7
+	VFMADD231PS  Y14, Y15, Y8
+	VBROADCASTSS (AX)(CX*1), Y15
+	VFMADD231PS  Y13, Y15, Y9
+	VFMADD231PS  Y14, Y15, Y10
+	VBROADCASTSS (AX)(CX*2), Y15
+	VFMADD231PS  Y13, Y15, Y11
+	VFMADD231PS  Y14, Y15, Y12
 	ADDQ         $0x04, AX
 	ADDQ         SI, DI
 	DECQ         R8
@@ -854,6 +1317,26 @@ vector:
 	ADDQ         DX, CX
 	VMOVUPS      Y6, (CX)
 	ADDQ         DX, CX
+	MOVQ         out+0(FP), AX
+	MOVQ         outStride+8(FP), CX
+	SHLQ         $0x02, CX
+	VMOVUPS      Y7, 32(AX)
+	ADDQ         CX, AX
+	VMOVUPS      Y9, 32(AX)
+	ADDQ         CX, AX
+	VMOVUPS      Y11, 32(AX)
+	ADDQ         CX, AX
+	MOVQ         pairs+40(FP), AX
+	MOVQ         out+0(FP), CX
+	MOVQ         outStride+8(FP), DX
+	SHLQ         $0x02, DX
+	LEAQ         (CX)(AX*4), CX
+	VMOVUPS      Y8, 32(CX)
+	ADDQ         DX, CX
+	VMOVUPS      Y10, 32(CX)
+	ADDQ         DX, CX
+	VMOVUPS      Y12, 32(CX)
+	ADDQ         DX, CX
 	VZEROUPPER
 	RET
 
@@ -870,16 +1353,13 @@ tile:
 	MOVQ  (AX), DX
 	MOVQ  b+32(FP), BX
 	LEAQ  (BX)(DX*4), DX
-	MOVQ  (AX), BX
-	MOVQ  b+32(FP), SI
-	LEAQ  32(SI)(BX*4), BX
-	MOVQ  a+16(FP), SI
-	MOVQ  aStride+24(FP), DI
-	SHLQ  $0x02, DI
-	LEAQ  (DI)(DI*2), R8
-	MOVQ  bStride+40(FP), R9
-	SHLQ  $0x02, R9
-	MOVQ  pairs+64(FP), R10
+	MOVQ  a+16(FP), BX
+	MOVQ  aStride+24(FP), SI
+	SHLQ  $0x02, SI
+	LEAQ  (SI)(SI*2), DI
+	MOVQ  bStride+40(FP), R8
+	SHLQ  $0x02, R8
+	MOVQ  pairs+64(FP), R9
 	VPXOR Y1, Y1, Y1
 	VPXOR Y2, Y2, Y2
 	VPXOR Y3, Y3, Y3
@@ -893,38 +1373,37 @@ pair:
 	PREFETCHT0   2048(DX)
 	VMOVUPS      (DX), Y9
 	VPSLLD       $0x10, Y9, Y9
-	VMOVUPS      (BX), Y10
+	VMOVUPS      32(DX), Y10
 	VPSLLD       $0x10, Y10, Y10
-	VBROADCASTSS (SI), Y11
+	VBROADCASTSS (BX), Y11
 	VFMADD231PS  Y9, Y11, Y1
 	VFMADD231PS  Y10, Y11, Y2
-	VBROADCASTSS (SI)(DI*1), Y11
+	VBROADCASTSS (BX)(SI*1), Y11
 	VFMADD231PS  Y9, Y11, Y3
 	VFMADD231PS  Y10, Y11, Y4
-	VBROADCASTSS (SI)(DI*2), Y11
+	VBROADCASTSS (BX)(SI*2), Y11
 	VFMADD231PS  Y9, Y11, Y5
 	VFMADD231PS  Y10, Y11, Y6
-	VBROADCASTSS (SI)(R8*1), Y11
+	VBROADCASTSS (BX)(DI*1), Y11
 	VFMADD231PS  Y9, Y11, Y7
 	VFMADD231PS  Y10, Y11, Y8
 	VPAND        (DX), Y0, Y9
-	VPAND        (BX), Y0, Y10
-	VBROADCASTSS 4(SI), Y11
+	VPAND        32(DX), Y0, Y10
+	VBROADCASTSS 4(BX), Y11
 	VFMADD231PS  Y9, Y11, Y1
 	VFMADD231PS  Y10, Y11, Y2
-	VBROADCASTSS 4(SI)(DI*1), Y11
+	VBROADCASTSS 4(BX)(SI*1), Y11
 	VFMADD231PS  Y9, Y11, Y3
 	VFMADD231PS  Y10, Y11, Y4
-	VBROADCASTSS 4(SI)(DI*2), Y11
+	VBROADCASTSS 4(BX)(SI*2), Y11
 	VFMADD231PS  Y9, Y11, Y5
 	VFMADD231PS  Y10, Y11, Y6
-	VBROADCASTSS 4(SI)(R8*1), Y11
+	VBROADCASTSS 4(BX)(DI*1), Y11
 	VFMADD231PS  Y9, Y11, Y7
 	VFMADD231PS  Y10, Y11, Y8
-	ADDQ         $0x08, SI
-	ADDQ         R9, DX
-	ADDQ         R9, BX
-	DECQ         R10
+	ADDQ         $0x08, BX
+	ADDQ         R8, DX
+	DECQ         R9
 	JNZ          pair
 	MOVQ         out+0(FP), DX
 	MOVQ         outStride+8(FP), BX
@@ -968,16 +1447,13 @@ tile:
 	MOVQ  (AX), DX
 	MOVQ  b+32(FP), BX
 	LEAQ  (BX)(DX*4), DX
-	MOVQ  (AX), BX
-	MOVQ  b+32(FP), SI
-	LEAQ  16(SI)(BX*4), BX
-	MOVQ  a+16(FP), SI
-	MOVQ  aStride+24(FP), DI
-	SHLQ  $0x02, DI
-	LEAQ  (DI)(DI*2), R8
-	MOVQ  bStride+40(FP), R9
-	SHLQ  $0x02, R9
-	MOVQ  pairs+64(FP), R10
+	MOVQ  a+16(FP), BX
+	MOVQ  aStride+24(FP), SI
+	SHLQ  $0x02, SI
+	LEAQ  (SI)(SI*2), DI
+	MOVQ  bStride+40(FP), R8
+	SHLQ  $0x02, R8
+	MOVQ  pairs+64(FP), R9
 	VPXOR Y0, Y0, Y0
 	VPXOR Y1, Y1, Y1
 	VPXOR Y2, Y2, Y2
@@ -990,37 +1466,36 @@ tile:
 pair:
 	PREFETCHT0   2048(DX)
 	VCVTPH2PS    (DX), Y8
-	VCVTPH2PS    (BX), Y9
-	VBROADCASTSS (SI), Y10
+	VCVTPH2PS    16(DX), Y9
+	VBROADCASTSS (BX), Y10
 	VFMADD231PS  Y8, Y10, Y0
 	VFMADD231PS  Y9, Y10, Y1
-	VBROADCASTSS (SI)(DI*1), Y10
+	VBROADCASTSS (BX)(SI*1), Y10
 	VFMADD231PS  Y8, Y10, Y2
 	VFMADD231PS  Y9, Y10, Y3
-	VBROADCASTSS (SI)(DI*2), Y10
+	VBROADCASTSS (BX)(SI*2), Y10
 	VFMADD231PS  Y8, Y10, Y4
 	VFMADD231PS  Y9, Y10, Y5
-	VBROADCASTSS (SI)(R8*1), Y10
+	VBROADCASTSS (BX)(DI*1), Y10
 	VFMADD231PS  Y8, Y10, Y6
 	VFMADD231PS  Y9, Y10, Y7
 	VCVTPH2PS    32(DX), Y8
-	VCVTPH2PS    32(BX), Y9
-	VBROADCASTSS 4(SI), Y10
+	VCVTPH2PS    48(DX), Y9
+	VBROADCASTSS 4(BX), Y10
 	VFMADD231PS  Y8, Y10, Y0
 	VFMADD231PS  Y9, Y10, Y1
-	VBROADCASTSS 4(SI)(DI*1), Y10
+	VBROADCASTSS 4(BX)(SI*1), Y10
 	VFMADD231PS  Y8, Y10, Y2
 	VFMADD231PS  Y9, Y10, Y3
-	VBROADCASTSS 4(SI)(DI*2), Y10
+	VBROADCASTSS 4(BX)(SI*2), Y10
 	VFMADD231PS  Y8, Y10, Y4
 	VFMADD231PS  Y9, Y10, Y5
-	VBROADCASTSS 4(SI)(R8*1), Y10
+	VBROADCASTSS 4(BX)(DI*1), Y10
 	VFMADD231PS  Y8, Y10, Y6
 	VFMADD231PS  Y9, Y10, Y7
-	ADDQ         $0x08, SI
-	ADDQ         R9, DX
-	ADDQ         R9, BX
-	DECQ         R10
+	ADDQ         $0x08, BX
+	ADDQ         R8, DX
+	DECQ         R9
 	JNZ          pair
 	MOVQ         out+0(FP), DX
 	MOVQ         outStride+8(FP), BX
@@ -1064,16 +1539,13 @@ tile:
 	MOVQ  (AX), DX
 	MOVQ  b+32(FP), BX
 	LEAQ  (BX)(DX*4), DX
-	MOVQ  (AX), BX
-	MOVQ  b+32(FP), SI
-	LEAQ  32(SI)(BX*4), BX
-	MOVQ  a+16(FP), SI
-	MOVQ  aStride+24(FP), DI
-	SHLQ  $0x02, DI
-	LEAQ  (DI)(DI*2), R8
-	MOVQ  bStride+40(FP), R9
-	SHLQ  $0x02, R9
-	MOVQ  pairs+64(FP), R10
+	MOVQ  a+16(FP), BX
+	MOVQ  aStride+24(FP), SI
+	SHLQ  $0x02, SI
+	LEAQ  (SI)(SI*2), DI
+	MOVQ  bStride+40(FP), R8
+	SHLQ  $0x02, R8
+	MOVQ  pairs+64(FP), R9
 	VPXOR Y0, Y0, Y0
 	VPXOR Y1, Y1, Y1
 	VPXOR Y2, Y2, Y2
@@ -1087,37 +1559,36 @@ pair:
 	PREFETCHT0   2048(DX)
 	PREFETCHT0   2112(DX)
 	VMOVUPS      (DX), Y8
-	VMOVUPS      (BX), Y9
-	VBROADCASTSS (SI), Y10
+	VMOVUPS      32(DX), Y9
+	VBROADCASTSS (BX), Y10
 	VFMADD231PS  Y8, Y10, Y0
 	VFMADD231PS  Y9, Y10, Y1
-	VBROADCASTSS (SI)(DI*1), Y10
+	VBROADCASTSS (BX)(SI*1), Y10
 	VFMADD231PS  Y8, Y10, Y2
 	VFMADD231PS  Y9, Y10, Y3
-	VBROADCASTSS (SI)(DI*2), Y10
+	VBROADCASTSS (BX)(SI*2), Y10
 	VFMADD231PS  Y8, Y10, Y4
 	VFMADD231PS  Y9, Y10, Y5
-	VBROADCASTSS (SI)(R8*1), Y10
+	VBROADCASTSS (BX)(DI*1), Y10
 	VFMADD231PS  Y8, Y10, Y6
 	VFMADD231PS  Y9, Y10, Y7
 	VMOVUPS      64(DX), Y8
-	VMOVUPS      64(BX), Y9
-	VBROADCASTSS 4(SI), Y10
+	VMOVUPS      96(DX), Y9
+	VBROADCASTSS 4(BX), Y10
 	VFMADD231PS  Y8, Y10, Y0
 	VFMADD231PS  Y9, Y10, Y1
-	VBROADCASTSS 4(SI)(DI*1), Y10
+	VBROADCASTSS 4(BX)(SI*1), Y10
 	VFMADD231PS  Y8, Y10, Y2
 	VFMADD231PS  Y9, Y10, Y3
-	VBROADCASTSS 4(SI)(DI*2), Y10
+	VBROADCASTSS 4(BX)(SI*2), Y10
 	VFMADD231PS  Y8, Y10, Y4
 	VFMADD231PS  Y9, Y10, Y5
-	VBROADCASTSS 4(SI)(R8*1), Y10
+	VBROADCASTSS 4(BX)(DI*1), Y10
 	VFMADD231PS  Y8, Y10, Y6
 	VFMADD231PS  Y9, Y10, Y7
-	ADDQ         $0x08, SI
-	ADDQ         R9, DX
-	ADDQ         R9, BX
-	DECQ         R10
+	ADDQ         $0x08, BX
+	ADDQ         R8, DX
+	DECQ         R9
 	JNZ          pair
 	MOVQ         out+0(FP), DX
 	MOVQ         outStride+8(FP), BX
@@ -1244,17 +1715,14 @@ tile:
 	MOVQ  (AX), DX
 	MOVQ  b+32(FP), BX
 	LEAQ  (BX)(DX*4), DX
-	MOVQ  (AX), BX
-	MOVQ  b+32(FP), SI
-	LEAQ  32(SI)(BX*4), BX
-	MOVQ  a+16(FP), SI
-	MOVQ  aStride+24(FP), DI
-	SHLQ  $0x02, DI
-	LEAQ  (DI)(DI*2), R8
-	LEAQ  (SI)(DI*4), R9
-	MOVQ  bStride+40(FP), R10
-	SHLQ  $0x02, R10
-	MOVQ  pairs+64(FP), R11
+	MOVQ  a+16(FP), BX
+	MOVQ  aStride+24(FP), SI
+	SHLQ  $0x02, SI
+	LEAQ  (SI)(SI*2), DI
+	LEAQ  (BX)(SI*4), R8
+	MOVQ  bStride+40(FP), R9
+	SHLQ  $0x02, R9
+	MOVQ  pairs+64(FP), R10
 	VPXOR Y1, Y1, Y1
 	VPXOR Y2, Y2, Y2
 	VPXOR Y3, Y3, Y3
@@ -1270,45 +1738,44 @@ pair:
 	PREFETCHT0   2048(DX)
 	VMOVUPS      (DX), Y11
 	VPSLLD       $0x10, Y11, Y11
-	VMOVUPS      (BX), Y12
+	VMOVUPS      32(DX), Y12
 	VPSLLD       $0x10, Y12, Y12
-	VBROADCASTSS (SI), Y13
+	VBROADCASTSS (BX), Y13
 	VFMADD231PS  Y11, Y13, Y1
 	VFMADD231PS  Y12, Y13, Y2
-	VBROADCASTSS (SI)(DI*1), Y13
+	VBROADCASTSS (BX)(SI*1), Y13
 	VFMADD231PS  Y11, Y13, Y3
 	VFMADD231PS  Y12, Y13, Y4
-	VBROADCASTSS (SI)(DI*2), Y13
+	VBROADCASTSS (BX)(SI*2), Y13
 	VFMADD231PS  Y11, Y13, Y5
 	VFMADD231PS  Y12, Y13, Y6
-	VBROADCASTSS (SI)(R8*1), Y13
+	VBROADCASTSS (BX)(DI*1), Y13
 	VFMADD231PS  Y11, Y13, Y7
 	VFMADD231PS  Y12, Y13, Y8
-	VBROADCASTSS (R9), Y13
+	VBROADCASTSS (R8), Y13
 	VFMADD231PS  Y11, Y13, Y9
 	VFMADD231PS  Y12, Y13, Y10
 	VPAND        (DX), Y0, Y11
-	VPAND        (BX), Y0, Y12
-	VBROADCASTSS 4(SI), Y13
+	VPAND        32(DX), Y0, Y12
+	VBROADCASTSS 4(BX), Y13
 	VFMADD231PS  Y11, Y13, Y1
 	VFMADD231PS  Y12, Y13, Y2
-	VBROADCASTSS 4(SI)(DI*1), Y13
+	VBROADCASTSS 4(BX)(SI*1), Y13
 	VFMADD231PS  Y11, Y13, Y3
 	VFMADD231PS  Y12, Y13, Y4
-	VBROADCASTSS 4(SI)(DI*2), Y13
+	VBROADCASTSS 4(BX)(SI*2), Y13
 	VFMADD231PS  Y11, Y13, Y5
 	VFMADD231PS  Y12, Y13, Y6
-	VBROADCASTSS 4(SI)(R8*1), Y13
+	VBROADCASTSS 4(BX)(DI*1), Y13
 	VFMADD231PS  Y11, Y13, Y7
 	VFMADD231PS  Y12, Y13, Y8
-	VBROADCASTSS 4(R9), Y13
+	VBROADCASTSS 4(R8), Y13
 	VFMADD231PS  Y11, Y13, Y9
 	VFMADD231PS  Y12, Y13, Y10
-	ADDQ         $0x08, SI
-	ADDQ         $0x08, R9
-	ADDQ         R10, DX
-	ADDQ         R10, BX
-	DECQ         R11
+	ADDQ         $0x08, BX
+	ADDQ         $0x08, R8
+	ADDQ         R9, DX
+	DECQ         R10
 	JNZ          pair
 	MOVQ         out+0(FP), DX
 	MOVQ         outStride+8(FP), BX
@@ -1356,17 +1823,14 @@ tile:
 	MOVQ  (AX), DX
 	MOVQ  b+32(FP), BX
 	LEAQ  (BX)(DX*4), DX
-	MOVQ  (AX), BX
-	MOVQ  b+32(FP), SI
-	LEAQ  16(SI)(BX*4), BX
-	MOVQ  a+16(FP), SI
-	MOVQ  aStride+24(FP), DI
-	SHLQ  $0x02, DI
-	LEAQ  (DI)(DI*2), R8
-	LEAQ  (SI)(DI*4), R9
-	MOVQ  bStride+40(FP), R10
-	SHLQ  $0x02, R10
-	MOVQ  pairs+64(FP), R11
+	MOVQ  a+16(FP), BX
+	MOVQ  aStride+24(FP), SI
+	SHLQ  $0x02, SI
+	LEAQ  (SI)(SI*2), DI
+	LEAQ  (BX)(SI*4), R8
+	MOVQ  bStride+40(FP), R9
+	SHLQ  $0x02, R9
+	MOVQ  pairs+64(FP), R10
 	VPXOR Y0, Y0, Y0
 	VPXOR Y1, Y1, Y1
 	VPXOR Y2, Y2, Y2
@@ -1381,44 +1845,43 @@ tile:
 pair:
 	PREFETCHT0   2048(DX)
 	VCVTPH2PS    (DX), Y10
-	VCVTPH2PS    (BX), Y11
-	VBROADCASTSS (SI), Y12
+	VCVTPH2PS    16(DX), Y11
+	VBROADCASTSS (BX), Y12
 	VFMADD231PS  Y10, Y12, Y0
 	VFMADD231PS  Y11, Y12, Y1
-	VBROADCASTSS (SI)(DI*1), Y12
+	VBROADCASTSS (BX)(SI*1), Y12
 	VFMADD231PS  Y10, Y12, Y2
 	VFMADD231PS  Y11, Y12, Y3
-	VBROADCASTSS (SI)(DI*2), Y12
+	VBROADCASTSS (BX)(SI*2), Y12
 	VFMADD231PS  Y10, Y12, Y4
 	VFMADD231PS  Y11, Y12, Y5
-	VBROADCASTSS (SI)(R8*1), Y12
+	VBROADCASTSS (BX)(DI*1), Y12
 	VFMADD231PS  Y10, Y12, Y6
 	VFMADD231PS  Y11, Y12, Y7
-	VBROADCASTSS (R9), Y12
+	VBROADCASTSS (R8), Y12
 	VFMADD231PS  Y10, Y12, Y8
 	VFMADD231PS  Y11, Y12, Y9
 	VCVTPH2PS    32(DX), Y10
-	VCVTPH2PS    32(BX), Y11
-	VBROADCASTSS 4(SI), Y12
+	VCVTPH2PS    48(DX), Y11
+	VBROADCASTSS 4(BX), Y12
 	VFMADD231PS  Y10, Y12, Y0
 	VFMADD231PS  Y11, Y12, Y1
-	VBROADCASTSS 4(SI)(DI*1), Y12
+	VBROADCASTSS 4(BX)(SI*1), Y12
 	VFMADD231PS  Y10, Y12, Y2
 	VFMADD231PS  Y11, Y12, Y3
-	VBROADCASTSS 4(SI)(DI*2), Y12
+	VBROADCASTSS 4(BX)(SI*2), Y12
 	VFMADD231PS  Y10, Y12, Y4
 	VFMADD231PS  Y11, Y12, Y5
-	VBROADCASTSS 4(SI)(R8*1), Y12
+	VBROADCASTSS 4(BX)(DI*1), Y12
 	VFMADD231PS  Y10, Y12, Y6
 	VFMADD231PS  Y11, Y12, Y7
-	VBROADCASTSS 4(R9), Y12
+	VBROADCASTSS 4(R8), Y12
 	VFMADD231PS  Y10, Y12, Y8
 	VFMADD231PS  Y11, Y12, Y9
-	ADDQ         $0x08, SI
-	ADDQ         $0x08, R9
-	ADDQ         R10, DX
-	ADDQ         R10, BX
-	DECQ         R11
+	ADDQ         $0x08, BX
+	ADDQ         $0x08, R8
+	ADDQ         R9, DX
+	DECQ         R10
 	JNZ          pair
 	MOVQ         out+0(FP), DX
 	MOVQ         outStride+8(FP), BX
@@ -1466,17 +1929,14 @@ tile:
 	MOVQ  (AX), DX
 	MOVQ  b+32(FP), BX
 	LEAQ  (BX)(DX*4), DX
-	MOVQ  (AX), BX
-	MOVQ  b+32(FP), SI
-	LEAQ  32(SI)(BX*4), BX
-	MOVQ  a+16(FP), SI
-	MOVQ  aStride+24(FP), DI
-	SHLQ  $0x02, DI
-	LEAQ  (DI)(DI*2), R8
-	LEAQ  (SI)(DI*4), R9
-	MOVQ  bStride+40(FP), R10
-	SHLQ  $0x02, R10
-	MOVQ  pairs+64(FP), R11
+	MOVQ  a+16(FP), BX
+	MOVQ  aStride+24(FP), SI
+	SHLQ  $0x02, SI
+	LEAQ  (SI)(SI*2), DI
+	LEAQ  (BX)(SI*4), R8
+	MOVQ  bStride+40(FP), R9
+	SHLQ  $0x02, R9
+	MOVQ  pairs+64(FP), R10
 	VPXOR Y0, Y0, Y0
 	VPXOR Y1, Y1, Y1
 	VPXOR Y2, Y2, Y2
@@ -1492,44 +1952,43 @@ pair:
 	PREFETCHT0   2048(DX)
 	PREFETCHT0   2112(DX)
 	VMOVUPS      (DX), Y10
-	VMOVUPS      (BX), Y11
-	VBROADCASTSS (SI), Y12
+	VMOVUPS      32(DX), Y11
+	VBROADCASTSS (BX), Y12
 	VFMADD231PS  Y10, Y12, Y0
 	VFMADD231PS  Y11, Y12, Y1
-	VBROADCASTSS (SI)(DI*1), Y12
+	VBROADCASTSS (BX)(SI*1), Y12
 	VFMADD231PS  Y10, Y12, Y2
 	VFMADD231PS  Y11, Y12, Y3
-	VBROADCASTSS (SI)(DI*2), Y12
+	VBROADCASTSS (BX)(SI*2), Y12
 	VFMADD231PS  Y10, Y12, Y4
 	VFMADD231PS  Y11, Y12, Y5
-	VBROADCASTSS (SI)(R8*1), Y12
+	VBROADCASTSS (BX)(DI*1), Y12
 	VFMADD231PS  Y10, Y12, Y6
 	VFMADD231PS  Y11, Y12, Y7
-	VBROADCASTSS (R9), Y12
+	VBROADCASTSS (R8), Y12
 	VFMADD231PS  Y10, Y12, Y8
 	VFMADD231PS  Y11, Y12, Y9
 	VMOVUPS      64(DX), Y10
-	VMOVUPS      64(BX), Y11
-	VBROADCASTSS 4(SI), Y12
+	VMOVUPS      96(DX), Y11
+	VBROADCASTSS 4(BX), Y12
 	VFMADD231PS  Y10, Y12, Y0
 	VFMADD231PS  Y11, Y12, Y1
-	VBROADCASTSS 4(SI)(DI*1), Y12
+	VBROADCASTSS 4(BX)(SI*1), Y12
 	VFMADD231PS  Y10, Y12, Y2
 	VFMADD231PS  Y11, Y12, Y3
-	VBROADCASTSS 4(SI)(DI*2), Y12
+	VBROADCASTSS 4(BX)(SI*2), Y12
 	VFMADD231PS  Y10, Y12, Y4
 	VFMADD231PS  Y11, Y12, Y5
-	VBROADCASTSS 4(SI)(R8*1), Y12
+	VBROADCASTSS 4(BX)(DI*1), Y12
 	VFMADD231PS  Y10, Y12, Y6
 	VFMADD231PS  Y11, Y12, Y7
-	VBROADCASTSS 4(R9), Y12
+	VBROADCASTSS 4(R8), Y12
 	VFMADD231PS  Y10, Y12, Y8
 	VFMADD231PS  Y11, Y12, Y9
-	ADDQ         $0x08, SI
-	ADDQ         $0x08, R9
-	ADDQ         R10, DX
-	ADDQ         R10, BX
-	DECQ         R11
+	ADDQ         $0x08, BX
+	ADDQ         $0x08, R8
+	ADDQ         R9, DX
+	DECQ         R10
 	JNZ          pair
 	MOVQ         out+0(FP), DX
 	MOVQ         outStride+8(FP), BX
@@ -1671,17 +2130,14 @@ tile:
 	MOVQ  (AX), DX
 	MOVQ  b+32(FP), BX
 	LEAQ  (BX)(DX*4), DX
-	MOVQ  (AX), BX
-	MOVQ  b+32(FP), SI
-	LEAQ  32(SI)(BX*4), BX
-	MOVQ  a+16(FP), SI
-	MOVQ  aStride+24(FP), DI
-	SHLQ  $0x02, DI
-	LEAQ  (DI)(DI*2), R8
-	LEAQ  (SI)(DI*4), R9
-	MOVQ  bStride+40(FP), R10
-	SHLQ  $0x02, R10
-	MOVQ  pairs+64(FP), R11
+	MOVQ  a+16(FP), BX
+	MOVQ  aStride+24(FP), SI
+	SHLQ  $0x02, SI
+	LEAQ  (SI)(SI*2), DI
+	LEAQ  (BX)(SI*4), R8
+	MOVQ  bStride+40(FP), R9
+	SHLQ  $0x02, R9
+	MOVQ  pairs+64(FP), R10
 	VPXOR Y1, Y1, Y1
 	VPXOR Y2, Y2, Y2
 	VPXOR Y3, Y3, Y3
@@ -1699,51 +2155,50 @@ pair:
 	PREFETCHT0   2048(DX)
 	VMOVUPS      (DX), Y13
 	VPSLLD       $0x10, Y13, Y13
-	VMOVUPS      (BX), Y14
+	VMOVUPS      32(DX), Y14
 	VPSLLD       $0x10, Y14, Y14
-	VBROADCASTSS (SI), Y15
+	VBROADCASTSS (BX), Y15
 	VFMADD231PS  Y13, Y15, Y1
 	VFMADD231PS  Y14, Y15, Y2
-	VBROADCASTSS (SI)(DI*1), Y15
+	VBROADCASTSS (BX)(SI*1), Y15
 	VFMADD231PS  Y13, Y15, Y3
 	VFMADD231PS  Y14, Y15, Y4
-	VBROADCASTSS (SI)(DI*2), Y15
+	VBROADCASTSS (BX)(SI*2), Y15
 	VFMADD231PS  Y13, Y15, Y5
 	VFMADD231PS  Y14, Y15, Y6
-	VBROADCASTSS (SI)(R8*1), Y15
+	VBROADCASTSS (BX)(DI*1), Y15
 	VFMADD231PS  Y13, Y15, Y7
 	VFMADD231PS  Y14, Y15, Y8
-	VBROADCASTSS (R9), Y15
+	VBROADCASTSS (R8), Y15
 	VFMADD231PS  Y13, Y15, Y9
 	VFMADD231PS  Y14, Y15, Y10
-	VBROADCASTSS (R9)(DI*1), Y15
+	VBROADCASTSS (R8)(SI*1), Y15
 	VFMADD231PS  Y13, Y15, Y11
 	VFMADD231PS  Y14, Y15, Y12
 	VPAND        (DX), Y0, Y13
-	VPAND        (BX), Y0, Y14
-	VBROADCASTSS 4(SI), Y15
+	VPAND        32(DX), Y0, Y14
+	VBROADCASTSS 4(BX), Y15
 	VFMADD231PS  Y13, Y15, Y1
 	VFMADD231PS  Y14, Y15, Y2
-	VBROADCASTSS 4(SI)(DI*1), Y15
+	VBROADCASTSS 4(BX)(SI*1), Y15
 	VFMADD231PS  Y13, Y15, Y3
 	VFMADD231PS  Y14, Y15, Y4
-	VBROADCASTSS 4(SI)(DI*2), Y15
+	VBROADCASTSS 4(BX)(SI*2), Y15
 	VFMADD231PS  Y13, Y15, Y5
 	VFMADD231PS  Y14, Y15, Y6
-	VBROADCASTSS 4(SI)(R8*1), Y15
+	VBROADCASTSS 4(BX)(DI*1), Y15
 	VFMADD231PS  Y13, Y15, Y7
 	VFMADD231PS  Y14, Y15, Y8
-	VBROADCASTSS 4(R9), Y15
+	VBROADCASTSS 4(R8), Y15
 	VFMADD231PS  Y13, Y15, Y9
 	VFMADD231PS  Y14, Y15, Y10
-	VBROADCASTSS 4(R9)(DI*1), Y15
+	VBROADCASTSS 4(R8)(SI*1), Y15
 	VFMADD231PS  Y13, Y15, Y11
 	VFMADD231PS  Y14, Y15, Y12
-	ADDQ         $0x08, SI
-	ADDQ         $0x08, R9
-	ADDQ         R10, DX
-	ADDQ         R10, BX
-	DECQ         R11
+	ADDQ         $0x08, BX
+	ADDQ         $0x08, R8
+	ADDQ         R9, DX
+	DECQ         R10
 	JNZ          pair
 	MOVQ         out+0(FP), DX
 	MOVQ         outStride+8(FP), BX
@@ -1795,17 +2250,14 @@ tile:
 	MOVQ  (AX), DX
 	MOVQ  b+32(FP), BX
 	LEAQ  (BX)(DX*4), DX
-	MOVQ  (AX), BX
-	MOVQ  b+32(FP), SI
-	LEAQ  16(SI)(BX*4), BX
-	MOVQ  a+16(FP), SI
-	MOVQ  aStride+24(FP), DI
-	SHLQ  $0x02, DI
-	LEAQ  (DI)(DI*2), R8
-	LEAQ  (SI)(DI*4), R9
-	MOVQ  bStride+40(FP), R10
-	SHLQ  $0x02, R10
-	MOVQ  pairs+64(FP), R11
+	MOVQ  a+16(FP), BX
+	MOVQ  aStride+24(FP), SI
+	SHLQ  $0x02, SI
+	LEAQ  (SI)(SI*2), DI
+	LEAQ  (BX)(SI*4), R8
+	MOVQ  bStride+40(FP), R9
+	SHLQ  $0x02, R9
+	MOVQ  pairs+64(FP), R10
 	VPXOR Y0, Y0, Y0
 	VPXOR Y1, Y1, Y1
 	VPXOR Y2, Y2, Y2
@@ -1822,50 +2274,49 @@ tile:
 pair:
 	PREFETCHT0   2048(DX)
 	VCVTPH2PS    (DX), Y12
-	VCVTPH2PS    (BX), Y13
-	VBROADCASTSS (SI), Y14
+	VCVTPH2PS    16(DX), Y13
+	VBROADCASTSS (BX), Y14
 	VFMADD231PS  Y12, Y14, Y0
 	VFMADD231PS  Y13, Y14, Y1
-	VBROADCASTSS (SI)(DI*1), Y14
+	VBROADCASTSS (BX)(SI*1), Y14
 	VFMADD231PS  Y12, Y14, Y2
 	VFMADD231PS  Y13, Y14, Y3
-	VBROADCASTSS (SI)(DI*2), Y14
+	VBROADCASTSS (BX)(SI*2), Y14
 	VFMADD231PS  Y12, Y14, Y4
 	VFMADD231PS  Y13, Y14, Y5
-	VBROADCASTSS (SI)(R8*1), Y14
+	VBROADCASTSS (BX)(DI*1), Y14
 	VFMADD231PS  Y12, Y14, Y6
 	VFMADD231PS  Y13, Y14, Y7
-	VBROADCASTSS (R9), Y14
+	VBROADCASTSS (R8), Y14
 	VFMADD231PS  Y12, Y14, Y8
 	VFMADD231PS  Y13, Y14, Y9
-	VBROADCASTSS (R9)(DI*1), Y14
+	VBROADCASTSS (R8)(SI*1), Y14
 	VFMADD231PS  Y12, Y14, Y10
 	VFMADD231PS  Y13, Y14, Y11
 	VCVTPH2PS    32(DX), Y12
-	VCVTPH2PS    32(BX), Y13
-	VBROADCASTSS 4(SI), Y14
+	VCVTPH2PS    48(DX), Y13
+	VBROADCASTSS 4(BX), Y14
 	VFMADD231PS  Y12, Y14, Y0
 	VFMADD231PS  Y13, Y14, Y1
-	VBROADCASTSS 4(SI)(DI*1), Y14
+	VBROADCASTSS 4(BX)(SI*1), Y14
 	VFMADD231PS  Y12, Y14, Y2
 	VFMADD231PS  Y13, Y14, Y3
-	VBROADCASTSS 4(SI)(DI*2), Y14
+	VBROADCASTSS 4(BX)(SI*2), Y14
 	VFMADD231PS  Y12, Y14, Y4
 	VFMADD231PS  Y13, Y14, Y5
-	VBROADCASTSS 4(SI)(R8*1), Y14
+	VBROADCASTSS 4(BX)(DI*1), Y14
 	VFMADD231PS  Y12, Y14, Y6
 	VFMADD231PS  Y13, Y14, Y7
-	VBROADCASTSS 4(R9), Y14
+	VBROADCASTSS 4(R8), Y14
 	VFMADD231PS  Y12, Y14, Y8
 	VFMADD231PS  Y13, Y14, Y9
-	VBROADCASTSS 4(R9)(DI*1), Y14
+	VBROADCASTSS 4(R8)(SI*1), Y14
 	VFMADD231PS  Y12, Y14, Y10
 	VFMADD231PS  Y13, Y14, Y11
-	ADDQ         $0x08, SI
-	ADDQ         $0x08, R9
-	ADDQ         R10, DX
-	ADDQ         R10, BX
-	DECQ         R11
+	ADDQ         $0x08, BX
+	ADDQ         $0x08, R8
+	ADDQ         R9, DX
+	DECQ         R10
 	JNZ          pair
 	MOVQ         out+0(FP), DX
 	MOVQ         outStride+8(FP), BX
@@ -1917,17 +2368,14 @@ tile:
 	MOVQ  (AX), DX
 	MOVQ  b+32(FP), BX
 	LEAQ  (BX)(DX*4), DX
-	MOVQ  (AX), BX
-	MOVQ  b+32(FP), SI
-	LEAQ  32(SI)(BX*4), BX
-	MOVQ  a+16(FP), SI
-	MOVQ  aStride+24(FP), DI
-	SHLQ  $0x02, DI
-	LEAQ  (DI)(DI*2), R8
-	LEAQ  (SI)(DI*4), R9
-	MOVQ  bStride+40(FP), R10
-	SHLQ  $0x02, R10
-	MOVQ  pairs+64(FP), R11
+	MOVQ  a+16(FP), BX
+	MOVQ  aStride+24(FP), SI
+	SHLQ  $0x02, SI
+	LEAQ  (SI)(SI*2), DI
+	LEAQ  (BX)(SI*4), R8
+	MOVQ  bStride+40(FP), R9
+	SHLQ  $0x02, R9
+	MOVQ  pairs+64(FP), R10
 	VPXOR Y0, Y0, Y0
 	VPXOR Y1, Y1, Y1
 	VPXOR Y2, Y2, Y2
@@ -1945,50 +2393,49 @@ pair:
 	PREFETCHT0   2048(DX)
 	PREFETCHT0   2112(DX)
 	VMOVUPS      (DX), Y12
-	VMOVUPS      (BX), Y13
-	VBROADCASTSS (SI), Y14
+	VMOVUPS      32(DX), Y13
+	VBROADCASTSS (BX), Y14
 	VFMADD231PS  Y12, Y14, Y0
 	VFMADD231PS  Y13, Y14, Y1
-	VBROADCASTSS (SI)(DI*1), Y14
+	VBROADCASTSS (BX)(SI*1), Y14
 	VFMADD231PS  Y12, Y14, Y2
 	VFMADD231PS  Y13, Y14, Y3
-	VBROADCASTSS (SI)(DI*2), Y14
+	VBROADCASTSS (BX)(SI*2), Y14
 	VFMADD231PS  Y12, Y14, Y4
 	VFMADD231PS  Y13, Y14, Y5
-	VBROADCASTSS (SI)(R8*1), Y14
+	VBROADCASTSS (BX)(DI*1), Y14
 	VFMADD231PS  Y12, Y14, Y6
 	VFMADD231PS  Y13, Y14, Y7
-	VBROADCASTSS (R9), Y14
+	VBROADCASTSS (R8), Y14
 	VFMADD231PS  Y12, Y14, Y8
 	VFMADD231PS  Y13, Y14, Y9
-	VBROADCASTSS (R9)(DI*1), Y14
+	VBROADCASTSS (R8)(SI*1), Y14
 	VFMADD231PS  Y12, Y14, Y10
 	VFMADD231PS  Y13, Y14, Y11
 	VMOVUPS      64(DX), Y12
-	VMOVUPS      64(BX), Y13
-	VBROADCASTSS 4(SI), Y14
+	VMOVUPS      96(DX), Y13
+	VBROADCASTSS 4(BX), Y14
 	VFMADD231PS  Y12, Y14, Y0
 	VFMADD231PS  Y13, Y14, Y1
-	VBROADCASTSS 4(SI)(DI*1), Y14
+	VBROADCASTSS 4(BX)(SI*1), Y14
 	VFMADD231PS  Y12, Y14, Y2
 	VFMADD231PS  Y13, Y14, Y3
-	VBROADCASTSS 4(SI)(DI*2), Y14
+	VBROADCASTSS 4(BX)(SI*2), Y14
 	VFMADD231PS  Y12, Y14, Y4
 	VFMADD231PS  Y13, Y14, Y5
-	VBROADCASTSS 4(SI)(R8*1), Y14
+	VBROADCASTSS 4(BX)(DI*1), Y14
 	VFMADD231PS  Y12, Y14, Y6
 	VFMADD231PS  Y13, Y14, Y7
-	VBROADCASTSS 4(R9), Y14
+	VBROADCASTSS 4(R8), Y14
 	VFMADD231PS  Y12, Y14, Y8
 	VFMADD231PS  Y13, Y14, Y9
-	VBROADCASTSS 4(R9)(DI*1), Y14
+	VBROADCASTSS 4(R8)(SI*1), Y14
 	VFMADD231PS  Y12, Y14, Y10
 	VFMADD231PS  Y13, Y14, Y11
-	ADDQ         $0x08, SI
-	ADDQ         $0x08, R9
-	ADDQ         R10, DX
-	ADDQ         R10, BX
-	DECQ         R11
+	ADDQ         $0x08, BX
+	ADDQ         $0x08, R8
+	ADDQ         R9, DX
+	DECQ         R10
 	JNZ          pair
 	MOVQ         out+0(FP), DX
 	MOVQ         outStride+8(FP), BX
@@ -5964,258 +6411,387 @@ DATA integerConstants<>+120(SB)/8, $0x0001000100010001
 GLOBL integerConstants<>(SB), RODATA|NOPTR, $128
 
 // func dotInt8AVX2x1(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
-// Requires: AVX, AVX2, FMA3, MMX+
-TEXT ·dotInt8AVX2x1(SB), $96-56
+// Requires: AVX, AVX2, CMOV, FMA3, MMX+
+TEXT ·dotInt8AVX2x1(SB), $160-56
 	LEAQ 31(SP), AX
 	ANDQ $-32, AX
 	MOVQ panels+40(FP), CX
 	MOVQ n+48(FP), DX
 
 tile:
-	MOVQ    (CX), BX
-	MOVQ    b+32(FP), SI
-	LEAQ    (SI)(BX*4), BX
+	// A last panel without a partner is computed twice.
+	LEAQ    16(CX), BX
+	CMPQ    DX, $0x01
+	CMOVQEQ CX, BX
 	MOVQ    (CX), SI
 	MOVQ    b+32(FP), DI
 	LEAQ    (DI)(SI*4), SI
-	MOVQ    groups+24(FP), DI
-	IMUL3Q  $0x28, DI, R8
-	MOVQ    a+16(FP), R8
+	MOVQ    (BX), DI
+	MOVQ    b+32(FP), R8
+	LEAQ    (R8)(DI*4), DI
+	MOVQ    groups+24(FP), R8
+	IMUL3Q  $0x28, R8, R9
+	MOVQ    a+16(FP), R9
 	VPXOR   Y0, Y0, Y0
 	VMOVUPS Y0, (AX)
 	VMOVUPS Y0, 32(AX)
+	VMOVUPS Y0, 64(AX)
+	VMOVUPS Y0, 96(AX)
 
 group:
-	PREFETCHT0   2048(BX)
-	PREFETCHT0   2112(BX)
-	PREFETCHT0   2176(BX)
-	PREFETCHT0   2240(BX)
-	PREFETCHT0   2304(BX)
-	PREFETCHT0   2368(BX)
-	PREFETCHT0   2432(BX)
-	PREFETCHT0   2496(BX)
-	PREFETCHT0   2560(BX)
-	VMOVUPS      32(BX), Y0
+	PREFETCHT0   2048(SI)
+	PREFETCHT0   2112(SI)
+	PREFETCHT0   2176(SI)
+	PREFETCHT0   2240(SI)
+	PREFETCHT0   2304(SI)
+	PREFETCHT0   2368(SI)
+	PREFETCHT0   2432(SI)
+	PREFETCHT0   2496(SI)
+	PREFETCHT0   2560(SI)
+	PREFETCHT0   2048(DI)
+	PREFETCHT0   2112(DI)
+	PREFETCHT0   2176(DI)
+	PREFETCHT0   2240(DI)
+	PREFETCHT0   2304(DI)
+	PREFETCHT0   2368(DI)
+	PREFETCHT0   2432(DI)
+	PREFETCHT0   2496(DI)
+	PREFETCHT0   2560(DI)
+	VMOVUPS      32(SI), Y0
 	VMOVUPS      64(SI), Y1
-	VBROADCASTSS (R8), Y2
+	VBROADCASTSS (R9), Y2
 	VPMADDUBSW   Y2, Y0, Y0
 	VPMADDWD     integerConstants<>+64(SB), Y0, Y0
 	VPMADDUBSW   Y2, Y1, Y1
 	VPMADDWD     integerConstants<>+64(SB), Y1, Y1
-	VMOVUPS      96(BX), Y2
+	VMOVUPS      96(SI), Y2
 	VMOVUPS      128(SI), Y3
-	VBROADCASTSS 4(R8), Y4
+	VBROADCASTSS 4(R9), Y4
 	VPMADDUBSW   Y4, Y2, Y2
 	VPMADDWD     integerConstants<>+64(SB), Y2, Y2
 	VPADDD       Y2, Y0, Y0
 	VPMADDUBSW   Y4, Y3, Y2
 	VPMADDWD     integerConstants<>+64(SB), Y2, Y2
 	VPADDD       Y2, Y1, Y1
-	VMOVUPS      160(BX), Y2
+	VMOVUPS      160(SI), Y2
 	VMOVUPS      192(SI), Y3
-	VBROADCASTSS 8(R8), Y4
+	VBROADCASTSS 8(R9), Y4
 	VPMADDUBSW   Y4, Y2, Y2
 	VPMADDWD     integerConstants<>+64(SB), Y2, Y2
 	VPADDD       Y2, Y0, Y0
 	VPMADDUBSW   Y4, Y3, Y2
 	VPMADDWD     integerConstants<>+64(SB), Y2, Y2
 	VPADDD       Y2, Y1, Y1
-	VMOVUPS      224(BX), Y2
+	VMOVUPS      224(SI), Y2
 	VMOVUPS      256(SI), Y3
-	VBROADCASTSS 12(R8), Y4
+	VBROADCASTSS 12(R9), Y4
 	VPMADDUBSW   Y4, Y2, Y2
 	VPMADDWD     integerConstants<>+64(SB), Y2, Y2
 	VPADDD       Y2, Y0, Y0
 	VPMADDUBSW   Y4, Y3, Y2
 	VPMADDWD     integerConstants<>+64(SB), Y2, Y2
 	VPADDD       Y2, Y1, Y1
-	VMOVUPS      288(BX), Y2
+	VMOVUPS      288(SI), Y2
 	VMOVUPS      320(SI), Y3
-	VBROADCASTSS 16(R8), Y4
+	VBROADCASTSS 16(R9), Y4
 	VPMADDUBSW   Y4, Y2, Y2
 	VPMADDWD     integerConstants<>+64(SB), Y2, Y2
 	VPADDD       Y2, Y0, Y0
 	VPMADDUBSW   Y4, Y3, Y2
 	VPMADDWD     integerConstants<>+64(SB), Y2, Y2
 	VPADDD       Y2, Y1, Y1
-	VMOVUPS      352(BX), Y2
+	VMOVUPS      352(SI), Y2
 	VMOVUPS      384(SI), Y3
-	VBROADCASTSS 20(R8), Y4
+	VBROADCASTSS 20(R9), Y4
 	VPMADDUBSW   Y4, Y2, Y2
 	VPMADDWD     integerConstants<>+64(SB), Y2, Y2
 	VPADDD       Y2, Y0, Y0
 	VPMADDUBSW   Y4, Y3, Y2
 	VPMADDWD     integerConstants<>+64(SB), Y2, Y2
 	VPADDD       Y2, Y1, Y1
-	VMOVUPS      416(BX), Y2
+	VMOVUPS      416(SI), Y2
 	VMOVUPS      448(SI), Y3
-	VBROADCASTSS 24(R8), Y4
+	VBROADCASTSS 24(R9), Y4
 	VPMADDUBSW   Y4, Y2, Y2
 	VPMADDWD     integerConstants<>+64(SB), Y2, Y2
 	VPADDD       Y2, Y0, Y0
 	VPMADDUBSW   Y4, Y3, Y2
 	VPMADDWD     integerConstants<>+64(SB), Y2, Y2
 	VPADDD       Y2, Y1, Y1
-	VMOVUPS      480(BX), Y2
+	VMOVUPS      480(SI), Y2
 	VMOVUPS      512(SI), Y3
-	VBROADCASTSS 28(R8), Y4
+	VBROADCASTSS 28(R9), Y4
 	VPMADDUBSW   Y4, Y2, Y2
 	VPMADDWD     integerConstants<>+64(SB), Y2, Y2
 	VPADDD       Y2, Y0, Y0
 	VPMADDUBSW   Y4, Y3, Y2
 	VPMADDWD     integerConstants<>+64(SB), Y2, Y2
 	VPADDD       Y2, Y1, Y1
-	VBROADCASTSS 36(R8), Y2
+	VBROADCASTSS 36(R9), Y2
 	VPSLLD       $0x07, Y2, Y2
 	VPSUBD       Y2, Y0, Y0
 	VCVTDQ2PS    Y0, Y0
 	VPSUBD       Y2, Y1, Y1
 	VCVTDQ2PS    Y1, Y1
-	VPMOVZXWD    (BX), Y2
+	VPMOVZXWD    (SI), Y2
 	VPSLLD       $0x10, Y2, Y2
 	VPMOVZXWD    16(SI), Y3
 	VPSLLD       $0x10, Y3, Y3
-	VBROADCASTSS 32(R8), Y4
+	VBROADCASTSS 32(R9), Y4
 	VMULPS       Y4, Y2, Y2
 	VFMADD213PS  (AX), Y2, Y0
 	VMOVUPS      Y0, (AX)
 	VMULPS       Y4, Y3, Y0
 	VFMADD213PS  32(AX), Y0, Y1
 	VMOVUPS      Y1, 32(AX)
-	ADDQ         $0x28, R8
-	ADDQ         $0x00000220, BX
+	VMOVUPS      32(DI), Y0
+	VMOVUPS      64(DI), Y1
+	VBROADCASTSS (R9), Y2
+	VPMADDUBSW   Y2, Y0, Y0
+	VPMADDWD     integerConstants<>+64(SB), Y0, Y0
+	VPMADDUBSW   Y2, Y1, Y1
+	VPMADDWD     integerConstants<>+64(SB), Y1, Y1
+	VMOVUPS      96(DI), Y2
+	VMOVUPS      128(DI), Y3
+	VBROADCASTSS 4(R9), Y4
+	VPMADDUBSW   Y4, Y2, Y2
+	VPMADDWD     integerConstants<>+64(SB), Y2, Y2
+	VPADDD       Y2, Y0, Y0
+	VPMADDUBSW   Y4, Y3, Y2
+	VPMADDWD     integerConstants<>+64(SB), Y2, Y2
+	VPADDD       Y2, Y1, Y1
+	VMOVUPS      160(DI), Y2
+	VMOVUPS      192(DI), Y3
+	VBROADCASTSS 8(R9), Y4
+	VPMADDUBSW   Y4, Y2, Y2
+	VPMADDWD     integerConstants<>+64(SB), Y2, Y2
+	VPADDD       Y2, Y0, Y0
+	VPMADDUBSW   Y4, Y3, Y2
+	VPMADDWD     integerConstants<>+64(SB), Y2, Y2
+	VPADDD       Y2, Y1, Y1
+	VMOVUPS      224(DI), Y2
+	VMOVUPS      256(DI), Y3
+	VBROADCASTSS 12(R9), Y4
+	VPMADDUBSW   Y4, Y2, Y2
+	VPMADDWD     integerConstants<>+64(SB), Y2, Y2
+	VPADDD       Y2, Y0, Y0
+	VPMADDUBSW   Y4, Y3, Y2
+	VPMADDWD     integerConstants<>+64(SB), Y2, Y2
+	VPADDD       Y2, Y1, Y1
+	VMOVUPS      288(DI), Y2
+	VMOVUPS      320(DI), Y3
+	VBROADCASTSS 16(R9), Y4
+	VPMADDUBSW   Y4, Y2, Y2
+	VPMADDWD     integerConstants<>+64(SB), Y2, Y2
+	VPADDD       Y2, Y0, Y0
+	VPMADDUBSW   Y4, Y3, Y2
+	VPMADDWD     integerConstants<>+64(SB), Y2, Y2
+	VPADDD       Y2, Y1, Y1
+	VMOVUPS      352(DI), Y2
+	VMOVUPS      384(DI), Y3
+	VBROADCASTSS 20(R9), Y4
+	VPMADDUBSW   Y4, Y2, Y2
+	VPMADDWD     integerConstants<>+64(SB), Y2, Y2
+	VPADDD       Y2, Y0, Y0
+	VPMADDUBSW   Y4, Y3, Y2
+	VPMADDWD     integerConstants<>+64(SB), Y2, Y2
+	VPADDD       Y2, Y1, Y1
+	VMOVUPS      416(DI), Y2
+	VMOVUPS      448(DI), Y3
+	VBROADCASTSS 24(R9), Y4
+	VPMADDUBSW   Y4, Y2, Y2
+	VPMADDWD     integerConstants<>+64(SB), Y2, Y2
+	VPADDD       Y2, Y0, Y0
+	VPMADDUBSW   Y4, Y3, Y2
+	VPMADDWD     integerConstants<>+64(SB), Y2, Y2
+	VPADDD       Y2, Y1, Y1
+	VMOVUPS      480(DI), Y2
+	VMOVUPS      512(DI), Y3
+	VBROADCASTSS 28(R9), Y4
+	VPMADDUBSW   Y4, Y2, Y2
+	VPMADDWD     integerConstants<>+64(SB), Y2, Y2
+	VPADDD       Y2, Y0, Y0
+	VPMADDUBSW   Y4, Y3, Y2
+	VPMADDWD     integerConstants<>+64(SB), Y2, Y2
+	VPADDD       Y2, Y1, Y1
+	VBROADCASTSS 36(R9), Y2
+	VPSLLD       $0x07, Y2, Y2
+	VPSUBD       Y2, Y0, Y0
+	VCVTDQ2PS    Y0, Y0
+	VPSUBD       Y2, Y1, Y1
+	VCVTDQ2PS    Y1, Y1
+	VPMOVZXWD    (DI), Y2
+	VPSLLD       $0x10, Y2, Y2
+	VPMOVZXWD    16(DI), Y3
+	VPSLLD       $0x10, Y3, Y3
+	VBROADCASTSS 32(R9), Y4
+	VMULPS       Y4, Y2, Y2
+	VFMADD213PS  64(AX), Y2, Y0
+	VMOVUPS      Y0, 64(AX)
+	VMULPS       Y4, Y3, Y0
+	VFMADD213PS  96(AX), Y0, Y1
+	VMOVUPS      Y1, 96(AX)
+	ADDQ         $0x28, R9
 	ADDQ         $0x00000220, SI
-	DECQ         DI
+	ADDQ         $0x00000220, DI
+	DECQ         R8
 	JNZ          group
 	VMOVUPS      (AX), Y0
-	MOVQ         out+0(FP), BX
-	MOVQ         outStride+8(FP), SI
-	SHLQ         $0x02, SI
-	MOVQ         8(CX), DI
-	LEAQ         (BX)(DI*4), BX
-	VMOVUPS      Y0, (BX)
-	ADDQ         SI, BX
+	MOVQ         out+0(FP), SI
+	MOVQ         outStride+8(FP), DI
+	SHLQ         $0x02, DI
+	MOVQ         8(CX), R8
+	LEAQ         (SI)(R8*4), SI
+	VMOVUPS      Y0, (SI)
+	ADDQ         DI, SI
 	VMOVUPS      32(AX), Y0
-	MOVQ         out+0(FP), BX
-	MOVQ         outStride+8(FP), SI
-	SHLQ         $0x02, SI
-	MOVQ         8(CX), DI
-	LEAQ         (BX)(DI*4), BX
-	VMOVUPS      Y0, 32(BX)
-	ADDQ         SI, BX
-	ADDQ         $0x10, CX
-	SUBQ         $0x01, DX
+	MOVQ         out+0(FP), SI
+	MOVQ         outStride+8(FP), DI
+	SHLQ         $0x02, DI
+	MOVQ         8(CX), R8
+	LEAQ         (SI)(R8*4), SI
+	VMOVUPS      Y0, 32(SI)
+	ADDQ         DI, SI
+	VMOVUPS      64(AX), Y0
+	MOVQ         out+0(FP), SI
+	MOVQ         outStride+8(FP), DI
+	SHLQ         $0x02, DI
+	MOVQ         8(BX), R8
+	LEAQ         (SI)(R8*4), SI
+	VMOVUPS      Y0, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      96(AX), Y0
+	MOVQ         out+0(FP), SI
+	MOVQ         outStride+8(FP), DI
+	SHLQ         $0x02, DI
+	MOVQ         8(BX), BX
+	LEAQ         (SI)(BX*4), SI
+	VMOVUPS      Y0, 32(SI)
+	ADDQ         DI, SI
+	ADDQ         $0x20, CX
+	SUBQ         $0x02, DX
 	JG           tile
 	VZEROUPPER
 	RET
 
 // func dotInt4AVX2x1(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
-// Requires: AVX, AVX2, FMA3, MMX+
-TEXT ·dotInt4AVX2x1(SB), $96-56
+// Requires: AVX, AVX2, CMOV, FMA3, MMX+
+TEXT ·dotInt4AVX2x1(SB), $160-56
 	LEAQ 31(SP), AX
 	ANDQ $-32, AX
 	MOVQ panels+40(FP), CX
 	MOVQ n+48(FP), DX
 
 tile:
-	MOVQ    (CX), BX
-	MOVQ    b+32(FP), SI
-	LEAQ    (SI)(BX*4), BX
+	// A last panel without a partner is computed twice.
+	LEAQ    16(CX), BX
+	CMPQ    DX, $0x01
+	CMOVQEQ CX, BX
 	MOVQ    (CX), SI
 	MOVQ    b+32(FP), DI
 	LEAQ    (DI)(SI*4), SI
-	MOVQ    groups+24(FP), DI
-	IMUL3Q  $0x28, DI, R8
-	MOVQ    a+16(FP), R8
+	MOVQ    (BX), DI
+	MOVQ    b+32(FP), R8
+	LEAQ    (R8)(DI*4), DI
+	MOVQ    groups+24(FP), R8
+	IMUL3Q  $0x28, R8, R9
+	MOVQ    a+16(FP), R9
 	VPXOR   Y0, Y0, Y0
 	VMOVUPS Y0, (AX)
 	VMOVUPS Y0, 32(AX)
+	VMOVUPS Y0, 64(AX)
+	VMOVUPS Y0, 96(AX)
 
 group:
-	PREFETCHT0   2048(BX)
-	PREFETCHT0   2112(BX)
-	PREFETCHT0   2176(BX)
-	PREFETCHT0   2240(BX)
-	PREFETCHT0   2304(BX)
-	VMOVUPS      32(BX), Y0
+	PREFETCHT0   2048(SI)
+	PREFETCHT0   2112(SI)
+	PREFETCHT0   2176(SI)
+	PREFETCHT0   2240(SI)
+	PREFETCHT0   2304(SI)
+	PREFETCHT0   2048(DI)
+	PREFETCHT0   2112(DI)
+	PREFETCHT0   2176(DI)
+	PREFETCHT0   2240(DI)
+	PREFETCHT0   2304(DI)
+	VMOVUPS      32(SI), Y0
 	VPAND        integerConstants<>+0(SB), Y0, Y0
 	VMOVUPS      64(SI), Y1
 	VPAND        integerConstants<>+0(SB), Y1, Y1
-	VBROADCASTSS (R8), Y2
+	VBROADCASTSS (R9), Y2
 	VPMADDUBSW   Y2, Y0, Y0
 	VPMADDUBSW   Y2, Y1, Y1
-	VMOVUPS      32(BX), Y2
+	VMOVUPS      32(SI), Y2
 	VPSRLD       $0x04, Y2, Y2
 	VPAND        integerConstants<>+0(SB), Y2, Y2
 	VMOVUPS      64(SI), Y3
 	VPSRLD       $0x04, Y3, Y3
 	VPAND        integerConstants<>+0(SB), Y3, Y3
-	VBROADCASTSS 4(R8), Y4
+	VBROADCASTSS 4(R9), Y4
 	VPMADDUBSW   Y4, Y2, Y2
 	VPADDW       Y2, Y0, Y0
 	VPMADDUBSW   Y4, Y3, Y2
 	VPADDW       Y2, Y1, Y1
-	VMOVUPS      96(BX), Y2
+	VMOVUPS      96(SI), Y2
 	VPAND        integerConstants<>+0(SB), Y2, Y2
 	VMOVUPS      128(SI), Y3
 	VPAND        integerConstants<>+0(SB), Y3, Y3
-	VBROADCASTSS 8(R8), Y4
+	VBROADCASTSS 8(R9), Y4
 	VPMADDUBSW   Y4, Y2, Y2
 	VPADDW       Y2, Y0, Y0
 	VPMADDUBSW   Y4, Y3, Y2
 	VPADDW       Y2, Y1, Y1
-	VMOVUPS      96(BX), Y2
+	VMOVUPS      96(SI), Y2
 	VPSRLD       $0x04, Y2, Y2
 	VPAND        integerConstants<>+0(SB), Y2, Y2
 	VMOVUPS      128(SI), Y3
 	VPSRLD       $0x04, Y3, Y3
 	VPAND        integerConstants<>+0(SB), Y3, Y3
-	VBROADCASTSS 12(R8), Y4
+	VBROADCASTSS 12(R9), Y4
 	VPMADDUBSW   Y4, Y2, Y2
 	VPADDW       Y2, Y0, Y0
 	VPMADDUBSW   Y4, Y3, Y2
 	VPADDW       Y2, Y1, Y1
-	VMOVUPS      160(BX), Y2
+	VMOVUPS      160(SI), Y2
 	VPAND        integerConstants<>+0(SB), Y2, Y2
 	VMOVUPS      192(SI), Y3
 	VPAND        integerConstants<>+0(SB), Y3, Y3
-	VBROADCASTSS 16(R8), Y4
+	VBROADCASTSS 16(R9), Y4
 	VPMADDUBSW   Y4, Y2, Y2
 	VPADDW       Y2, Y0, Y0
 	VPMADDUBSW   Y4, Y3, Y2
 	VPADDW       Y2, Y1, Y1
-	VMOVUPS      160(BX), Y2
+	VMOVUPS      160(SI), Y2
 	VPSRLD       $0x04, Y2, Y2
 	VPAND        integerConstants<>+0(SB), Y2, Y2
 	VMOVUPS      192(SI), Y3
 	VPSRLD       $0x04, Y3, Y3
 	VPAND        integerConstants<>+0(SB), Y3, Y3
-	VBROADCASTSS 20(R8), Y4
+	VBROADCASTSS 20(R9), Y4
 	VPMADDUBSW   Y4, Y2, Y2
 	VPADDW       Y2, Y0, Y0
 	VPMADDUBSW   Y4, Y3, Y2
 	VPADDW       Y2, Y1, Y1
-	VMOVUPS      224(BX), Y2
+	VMOVUPS      224(SI), Y2
 	VPAND        integerConstants<>+0(SB), Y2, Y2
 	VMOVUPS      256(SI), Y3
 	VPAND        integerConstants<>+0(SB), Y3, Y3
-	VBROADCASTSS 24(R8), Y4
+	VBROADCASTSS 24(R9), Y4
 	VPMADDUBSW   Y4, Y2, Y2
 	VPADDW       Y2, Y0, Y0
 	VPMADDUBSW   Y4, Y3, Y2
 	VPADDW       Y2, Y1, Y1
-	VMOVUPS      224(BX), Y2
+	VMOVUPS      224(SI), Y2
 	VPSRLD       $0x04, Y2, Y2
 	VPAND        integerConstants<>+0(SB), Y2, Y2
 	VMOVUPS      256(SI), Y3
 	VPSRLD       $0x04, Y3, Y3
 	VPAND        integerConstants<>+0(SB), Y3, Y3
-	VBROADCASTSS 28(R8), Y4
+	VBROADCASTSS 28(R9), Y4
 	VPMADDUBSW   Y4, Y2, Y2
 	VPADDW       Y2, Y0, Y0
 	VPMADDUBSW   Y4, Y3, Y2
 	VPADDW       Y2, Y1, Y1
-	VBROADCASTSS 36(R8), Y2
+	VBROADCASTSS 36(R9), Y2
 	VPSLLD       $0x03, Y2, Y2
 	VPMADDWD     integerConstants<>+64(SB), Y0, Y0
 	VPSUBD       Y2, Y0, Y0
@@ -6223,412 +6799,731 @@ group:
 	VPMADDWD     integerConstants<>+64(SB), Y1, Y1
 	VPSUBD       Y2, Y1, Y1
 	VCVTDQ2PS    Y1, Y1
-	VPMOVZXWD    (BX), Y2
+	VPMOVZXWD    (SI), Y2
 	VPSLLD       $0x10, Y2, Y2
 	VPMOVZXWD    16(SI), Y3
 	VPSLLD       $0x10, Y3, Y3
-	VBROADCASTSS 32(R8), Y4
+	VBROADCASTSS 32(R9), Y4
 	VMULPS       Y4, Y2, Y2
 	VFMADD213PS  (AX), Y2, Y0
 	VMOVUPS      Y0, (AX)
 	VMULPS       Y4, Y3, Y0
 	VFMADD213PS  32(AX), Y0, Y1
 	VMOVUPS      Y1, 32(AX)
-	ADDQ         $0x28, R8
-	ADDQ         $0x00000120, BX
+	VMOVUPS      32(DI), Y0
+	VPAND        integerConstants<>+0(SB), Y0, Y0
+	VMOVUPS      64(DI), Y1
+	VPAND        integerConstants<>+0(SB), Y1, Y1
+	VBROADCASTSS (R9), Y2
+	VPMADDUBSW   Y2, Y0, Y0
+	VPMADDUBSW   Y2, Y1, Y1
+	VMOVUPS      32(DI), Y2
+	VPSRLD       $0x04, Y2, Y2
+	VPAND        integerConstants<>+0(SB), Y2, Y2
+	VMOVUPS      64(DI), Y3
+	VPSRLD       $0x04, Y3, Y3
+	VPAND        integerConstants<>+0(SB), Y3, Y3
+	VBROADCASTSS 4(R9), Y4
+	VPMADDUBSW   Y4, Y2, Y2
+	VPADDW       Y2, Y0, Y0
+	VPMADDUBSW   Y4, Y3, Y2
+	VPADDW       Y2, Y1, Y1
+	VMOVUPS      96(DI), Y2
+	VPAND        integerConstants<>+0(SB), Y2, Y2
+	VMOVUPS      128(DI), Y3
+	VPAND        integerConstants<>+0(SB), Y3, Y3
+	VBROADCASTSS 8(R9), Y4
+	VPMADDUBSW   Y4, Y2, Y2
+	VPADDW       Y2, Y0, Y0
+	VPMADDUBSW   Y4, Y3, Y2
+	VPADDW       Y2, Y1, Y1
+	VMOVUPS      96(DI), Y2
+	VPSRLD       $0x04, Y2, Y2
+	VPAND        integerConstants<>+0(SB), Y2, Y2
+	VMOVUPS      128(DI), Y3
+	VPSRLD       $0x04, Y3, Y3
+	VPAND        integerConstants<>+0(SB), Y3, Y3
+	VBROADCASTSS 12(R9), Y4
+	VPMADDUBSW   Y4, Y2, Y2
+	VPADDW       Y2, Y0, Y0
+	VPMADDUBSW   Y4, Y3, Y2
+	VPADDW       Y2, Y1, Y1
+	VMOVUPS      160(DI), Y2
+	VPAND        integerConstants<>+0(SB), Y2, Y2
+	VMOVUPS      192(DI), Y3
+	VPAND        integerConstants<>+0(SB), Y3, Y3
+	VBROADCASTSS 16(R9), Y4
+	VPMADDUBSW   Y4, Y2, Y2
+	VPADDW       Y2, Y0, Y0
+	VPMADDUBSW   Y4, Y3, Y2
+	VPADDW       Y2, Y1, Y1
+	VMOVUPS      160(DI), Y2
+	VPSRLD       $0x04, Y2, Y2
+	VPAND        integerConstants<>+0(SB), Y2, Y2
+	VMOVUPS      192(DI), Y3
+	VPSRLD       $0x04, Y3, Y3
+	VPAND        integerConstants<>+0(SB), Y3, Y3
+	VBROADCASTSS 20(R9), Y4
+	VPMADDUBSW   Y4, Y2, Y2
+	VPADDW       Y2, Y0, Y0
+	VPMADDUBSW   Y4, Y3, Y2
+	VPADDW       Y2, Y1, Y1
+	VMOVUPS      224(DI), Y2
+	VPAND        integerConstants<>+0(SB), Y2, Y2
+	VMOVUPS      256(DI), Y3
+	VPAND        integerConstants<>+0(SB), Y3, Y3
+	VBROADCASTSS 24(R9), Y4
+	VPMADDUBSW   Y4, Y2, Y2
+	VPADDW       Y2, Y0, Y0
+	VPMADDUBSW   Y4, Y3, Y2
+	VPADDW       Y2, Y1, Y1
+	VMOVUPS      224(DI), Y2
+	VPSRLD       $0x04, Y2, Y2
+	VPAND        integerConstants<>+0(SB), Y2, Y2
+	VMOVUPS      256(DI), Y3
+	VPSRLD       $0x04, Y3, Y3
+	VPAND        integerConstants<>+0(SB), Y3, Y3
+	VBROADCASTSS 28(R9), Y4
+	VPMADDUBSW   Y4, Y2, Y2
+	VPADDW       Y2, Y0, Y0
+	VPMADDUBSW   Y4, Y3, Y2
+	VPADDW       Y2, Y1, Y1
+	VBROADCASTSS 36(R9), Y2
+	VPSLLD       $0x03, Y2, Y2
+	VPMADDWD     integerConstants<>+64(SB), Y0, Y0
+	VPSUBD       Y2, Y0, Y0
+	VCVTDQ2PS    Y0, Y0
+	VPMADDWD     integerConstants<>+64(SB), Y1, Y1
+	VPSUBD       Y2, Y1, Y1
+	VCVTDQ2PS    Y1, Y1
+	VPMOVZXWD    (DI), Y2
+	VPSLLD       $0x10, Y2, Y2
+	VPMOVZXWD    16(DI), Y3
+	VPSLLD       $0x10, Y3, Y3
+	VBROADCASTSS 32(R9), Y4
+	VMULPS       Y4, Y2, Y2
+	VFMADD213PS  64(AX), Y2, Y0
+	VMOVUPS      Y0, 64(AX)
+	VMULPS       Y4, Y3, Y0
+	VFMADD213PS  96(AX), Y0, Y1
+	VMOVUPS      Y1, 96(AX)
+	ADDQ         $0x28, R9
 	ADDQ         $0x00000120, SI
-	DECQ         DI
+	ADDQ         $0x00000120, DI
+	DECQ         R8
 	JNZ          group
 	VMOVUPS      (AX), Y0
-	MOVQ         out+0(FP), BX
-	MOVQ         outStride+8(FP), SI
-	SHLQ         $0x02, SI
-	MOVQ         8(CX), DI
-	LEAQ         (BX)(DI*4), BX
-	VMOVUPS      Y0, (BX)
-	ADDQ         SI, BX
+	MOVQ         out+0(FP), SI
+	MOVQ         outStride+8(FP), DI
+	SHLQ         $0x02, DI
+	MOVQ         8(CX), R8
+	LEAQ         (SI)(R8*4), SI
+	VMOVUPS      Y0, (SI)
+	ADDQ         DI, SI
 	VMOVUPS      32(AX), Y0
-	MOVQ         out+0(FP), BX
-	MOVQ         outStride+8(FP), SI
-	SHLQ         $0x02, SI
-	MOVQ         8(CX), DI
-	LEAQ         (BX)(DI*4), BX
-	VMOVUPS      Y0, 32(BX)
-	ADDQ         SI, BX
-	ADDQ         $0x10, CX
-	SUBQ         $0x01, DX
+	MOVQ         out+0(FP), SI
+	MOVQ         outStride+8(FP), DI
+	SHLQ         $0x02, DI
+	MOVQ         8(CX), R8
+	LEAQ         (SI)(R8*4), SI
+	VMOVUPS      Y0, 32(SI)
+	ADDQ         DI, SI
+	VMOVUPS      64(AX), Y0
+	MOVQ         out+0(FP), SI
+	MOVQ         outStride+8(FP), DI
+	SHLQ         $0x02, DI
+	MOVQ         8(BX), R8
+	LEAQ         (SI)(R8*4), SI
+	VMOVUPS      Y0, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      96(AX), Y0
+	MOVQ         out+0(FP), SI
+	MOVQ         outStride+8(FP), DI
+	SHLQ         $0x02, DI
+	MOVQ         8(BX), BX
+	LEAQ         (SI)(BX*4), SI
+	VMOVUPS      Y0, 32(SI)
+	ADDQ         DI, SI
+	ADDQ         $0x20, CX
+	SUBQ         $0x02, DX
 	JG           tile
 	VZEROUPPER
 	RET
 
 // func dotInt8AVX2x2(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
-// Requires: AVX, AVX2, FMA3, MMX+
-TEXT ·dotInt8AVX2x2(SB), $160-56
+// Requires: AVX, AVX2, CMOV, FMA3, MMX+
+TEXT ·dotInt8AVX2x2(SB), $288-56
 	LEAQ 31(SP), AX
 	ANDQ $-32, AX
 	MOVQ panels+40(FP), CX
 	MOVQ n+48(FP), DX
 
 tile:
-	MOVQ    (CX), BX
-	MOVQ    b+32(FP), SI
-	LEAQ    (SI)(BX*4), BX
+	// A last panel without a partner is computed twice.
+	LEAQ    16(CX), BX
+	CMPQ    DX, $0x01
+	CMOVQEQ CX, BX
 	MOVQ    (CX), SI
 	MOVQ    b+32(FP), DI
 	LEAQ    (DI)(SI*4), SI
-	MOVQ    groups+24(FP), DI
-	IMUL3Q  $0x28, DI, R8
-	MOVQ    a+16(FP), R9
+	MOVQ    (BX), DI
+	MOVQ    b+32(FP), R8
+	LEAQ    (R8)(DI*4), DI
+	MOVQ    groups+24(FP), R8
+	IMUL3Q  $0x28, R8, R9
+	MOVQ    a+16(FP), R10
 	VPXOR   Y0, Y0, Y0
 	VMOVUPS Y0, (AX)
 	VMOVUPS Y0, 64(AX)
 	VMOVUPS Y0, 32(AX)
 	VMOVUPS Y0, 96(AX)
+	VMOVUPS Y0, 128(AX)
+	VMOVUPS Y0, 192(AX)
+	VMOVUPS Y0, 160(AX)
+	VMOVUPS Y0, 224(AX)
 
 group:
-	PREFETCHT0   2048(BX)
-	PREFETCHT0   2112(BX)
-	PREFETCHT0   2176(BX)
-	PREFETCHT0   2240(BX)
-	PREFETCHT0   2304(BX)
-	PREFETCHT0   2368(BX)
-	PREFETCHT0   2432(BX)
-	PREFETCHT0   2496(BX)
-	PREFETCHT0   2560(BX)
-	VMOVUPS      32(BX), Y0
+	PREFETCHT0   2048(SI)
+	PREFETCHT0   2112(SI)
+	PREFETCHT0   2176(SI)
+	PREFETCHT0   2240(SI)
+	PREFETCHT0   2304(SI)
+	PREFETCHT0   2368(SI)
+	PREFETCHT0   2432(SI)
+	PREFETCHT0   2496(SI)
+	PREFETCHT0   2560(SI)
+	PREFETCHT0   2048(DI)
+	PREFETCHT0   2112(DI)
+	PREFETCHT0   2176(DI)
+	PREFETCHT0   2240(DI)
+	PREFETCHT0   2304(DI)
+	PREFETCHT0   2368(DI)
+	PREFETCHT0   2432(DI)
+	PREFETCHT0   2496(DI)
+	PREFETCHT0   2560(DI)
+	VMOVUPS      32(SI), Y0
 	VMOVUPS      64(SI), Y1
-	VBROADCASTSS (R9), Y2
+	VBROADCASTSS (R10), Y2
 	VPMADDUBSW   Y2, Y0, Y3
 	VPMADDWD     integerConstants<>+64(SB), Y3, Y3
 	VPMADDUBSW   Y2, Y1, Y2
 	VPMADDWD     integerConstants<>+64(SB), Y2, Y2
-	VBROADCASTSS (R9)(R8*1), Y4
+	VBROADCASTSS (R10)(R9*1), Y4
 	VPMADDUBSW   Y4, Y0, Y0
 	VPMADDWD     integerConstants<>+64(SB), Y0, Y0
 	VPMADDUBSW   Y4, Y1, Y1
 	VPMADDWD     integerConstants<>+64(SB), Y1, Y1
-	VMOVUPS      96(BX), Y4
+	VMOVUPS      96(SI), Y4
 	VMOVUPS      128(SI), Y5
-	VBROADCASTSS 4(R9), Y6
+	VBROADCASTSS 4(R10), Y6
 	VPMADDUBSW   Y6, Y4, Y7
 	VPMADDWD     integerConstants<>+64(SB), Y7, Y7
 	VPADDD       Y7, Y3, Y3
 	VPMADDUBSW   Y6, Y5, Y6
 	VPMADDWD     integerConstants<>+64(SB), Y6, Y6
 	VPADDD       Y6, Y2, Y2
-	VBROADCASTSS 4(R9)(R8*1), Y6
+	VBROADCASTSS 4(R10)(R9*1), Y6
 	VPMADDUBSW   Y6, Y4, Y4
 	VPMADDWD     integerConstants<>+64(SB), Y4, Y4
 	VPADDD       Y4, Y0, Y0
 	VPMADDUBSW   Y6, Y5, Y4
 	VPMADDWD     integerConstants<>+64(SB), Y4, Y4
 	VPADDD       Y4, Y1, Y1
-	VMOVUPS      160(BX), Y4
+	VMOVUPS      160(SI), Y4
 	VMOVUPS      192(SI), Y5
-	VBROADCASTSS 8(R9), Y6
+	VBROADCASTSS 8(R10), Y6
 	VPMADDUBSW   Y6, Y4, Y7
 	VPMADDWD     integerConstants<>+64(SB), Y7, Y7
 	VPADDD       Y7, Y3, Y3
 	VPMADDUBSW   Y6, Y5, Y6
 	VPMADDWD     integerConstants<>+64(SB), Y6, Y6
 	VPADDD       Y6, Y2, Y2
-	VBROADCASTSS 8(R9)(R8*1), Y6
+	VBROADCASTSS 8(R10)(R9*1), Y6
 	VPMADDUBSW   Y6, Y4, Y4
 	VPMADDWD     integerConstants<>+64(SB), Y4, Y4
 	VPADDD       Y4, Y0, Y0
 	VPMADDUBSW   Y6, Y5, Y4
 	VPMADDWD     integerConstants<>+64(SB), Y4, Y4
 	VPADDD       Y4, Y1, Y1
-	VMOVUPS      224(BX), Y4
+	VMOVUPS      224(SI), Y4
 	VMOVUPS      256(SI), Y5
-	VBROADCASTSS 12(R9), Y6
+	VBROADCASTSS 12(R10), Y6
 	VPMADDUBSW   Y6, Y4, Y7
 	VPMADDWD     integerConstants<>+64(SB), Y7, Y7
 	VPADDD       Y7, Y3, Y3
 	VPMADDUBSW   Y6, Y5, Y6
 	VPMADDWD     integerConstants<>+64(SB), Y6, Y6
 	VPADDD       Y6, Y2, Y2
-	VBROADCASTSS 12(R9)(R8*1), Y6
+	VBROADCASTSS 12(R10)(R9*1), Y6
 	VPMADDUBSW   Y6, Y4, Y4
 	VPMADDWD     integerConstants<>+64(SB), Y4, Y4
 	VPADDD       Y4, Y0, Y0
 	VPMADDUBSW   Y6, Y5, Y4
 	VPMADDWD     integerConstants<>+64(SB), Y4, Y4
 	VPADDD       Y4, Y1, Y1
-	VMOVUPS      288(BX), Y4
+	VMOVUPS      288(SI), Y4
 	VMOVUPS      320(SI), Y5
-	VBROADCASTSS 16(R9), Y6
+	VBROADCASTSS 16(R10), Y6
 	VPMADDUBSW   Y6, Y4, Y7
 	VPMADDWD     integerConstants<>+64(SB), Y7, Y7
 	VPADDD       Y7, Y3, Y3
 	VPMADDUBSW   Y6, Y5, Y6
 	VPMADDWD     integerConstants<>+64(SB), Y6, Y6
 	VPADDD       Y6, Y2, Y2
-	VBROADCASTSS 16(R9)(R8*1), Y6
+	VBROADCASTSS 16(R10)(R9*1), Y6
 	VPMADDUBSW   Y6, Y4, Y4
 	VPMADDWD     integerConstants<>+64(SB), Y4, Y4
 	VPADDD       Y4, Y0, Y0
 	VPMADDUBSW   Y6, Y5, Y4
 	VPMADDWD     integerConstants<>+64(SB), Y4, Y4
 	VPADDD       Y4, Y1, Y1
-	VMOVUPS      352(BX), Y4
+	VMOVUPS      352(SI), Y4
 	VMOVUPS      384(SI), Y5
-	VBROADCASTSS 20(R9), Y6
+	VBROADCASTSS 20(R10), Y6
 	VPMADDUBSW   Y6, Y4, Y7
 	VPMADDWD     integerConstants<>+64(SB), Y7, Y7
 	VPADDD       Y7, Y3, Y3
 	VPMADDUBSW   Y6, Y5, Y6
 	VPMADDWD     integerConstants<>+64(SB), Y6, Y6
 	VPADDD       Y6, Y2, Y2
-	VBROADCASTSS 20(R9)(R8*1), Y6
+	VBROADCASTSS 20(R10)(R9*1), Y6
 	VPMADDUBSW   Y6, Y4, Y4
 	VPMADDWD     integerConstants<>+64(SB), Y4, Y4
 	VPADDD       Y4, Y0, Y0
 	VPMADDUBSW   Y6, Y5, Y4
 	VPMADDWD     integerConstants<>+64(SB), Y4, Y4
 	VPADDD       Y4, Y1, Y1
-	VMOVUPS      416(BX), Y4
+	VMOVUPS      416(SI), Y4
 	VMOVUPS      448(SI), Y5
-	VBROADCASTSS 24(R9), Y6
+	VBROADCASTSS 24(R10), Y6
 	VPMADDUBSW   Y6, Y4, Y7
 	VPMADDWD     integerConstants<>+64(SB), Y7, Y7
 	VPADDD       Y7, Y3, Y3
 	VPMADDUBSW   Y6, Y5, Y6
 	VPMADDWD     integerConstants<>+64(SB), Y6, Y6
 	VPADDD       Y6, Y2, Y2
-	VBROADCASTSS 24(R9)(R8*1), Y6
+	VBROADCASTSS 24(R10)(R9*1), Y6
 	VPMADDUBSW   Y6, Y4, Y4
 	VPMADDWD     integerConstants<>+64(SB), Y4, Y4
 	VPADDD       Y4, Y0, Y0
 	VPMADDUBSW   Y6, Y5, Y4
 	VPMADDWD     integerConstants<>+64(SB), Y4, Y4
 	VPADDD       Y4, Y1, Y1
-	VMOVUPS      480(BX), Y4
+	VMOVUPS      480(SI), Y4
 	VMOVUPS      512(SI), Y5
-	VBROADCASTSS 28(R9), Y6
+	VBROADCASTSS 28(R10), Y6
 	VPMADDUBSW   Y6, Y4, Y7
 	VPMADDWD     integerConstants<>+64(SB), Y7, Y7
 	VPADDD       Y7, Y3, Y3
 	VPMADDUBSW   Y6, Y5, Y6
 	VPMADDWD     integerConstants<>+64(SB), Y6, Y6
 	VPADDD       Y6, Y2, Y2
-	VBROADCASTSS 28(R9)(R8*1), Y6
+	VBROADCASTSS 28(R10)(R9*1), Y6
 	VPMADDUBSW   Y6, Y4, Y4
 	VPMADDWD     integerConstants<>+64(SB), Y4, Y4
 	VPADDD       Y4, Y0, Y0
 	VPMADDUBSW   Y6, Y5, Y4
 	VPMADDWD     integerConstants<>+64(SB), Y4, Y4
 	VPADDD       Y4, Y1, Y1
-	VBROADCASTSS 36(R9), Y4
+	VBROADCASTSS 36(R10), Y4
 	VPSLLD       $0x07, Y4, Y4
 	VPSUBD       Y4, Y3, Y3
 	VCVTDQ2PS    Y3, Y3
 	VPSUBD       Y4, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
-	VBROADCASTSS 36(R9)(R8*1), Y4
+	VBROADCASTSS 36(R10)(R9*1), Y4
 	VPSLLD       $0x07, Y4, Y4
 	VPSUBD       Y4, Y0, Y0
 	VCVTDQ2PS    Y0, Y0
 	VPSUBD       Y4, Y1, Y1
 	VCVTDQ2PS    Y1, Y1
-	VPMOVZXWD    (BX), Y4
+	VPMOVZXWD    (SI), Y4
 	VPSLLD       $0x10, Y4, Y4
 	VPMOVZXWD    16(SI), Y5
 	VPSLLD       $0x10, Y5, Y5
-	VBROADCASTSS 32(R9), Y6
+	VBROADCASTSS 32(R10), Y6
 	VMULPS       Y6, Y4, Y7
 	VFMADD213PS  (AX), Y7, Y3
 	VMOVUPS      Y3, (AX)
 	VMULPS       Y6, Y5, Y3
 	VFMADD213PS  64(AX), Y3, Y2
 	VMOVUPS      Y2, 64(AX)
-	VBROADCASTSS 32(R9)(R8*1), Y2
+	VBROADCASTSS 32(R10)(R9*1), Y2
 	VMULPS       Y2, Y4, Y3
 	VFMADD213PS  32(AX), Y3, Y0
 	VMOVUPS      Y0, 32(AX)
 	VMULPS       Y2, Y5, Y0
 	VFMADD213PS  96(AX), Y0, Y1
 	VMOVUPS      Y1, 96(AX)
-	ADDQ         $0x28, R9
-	ADDQ         $0x00000220, BX
+	VMOVUPS      32(DI), Y0
+	VMOVUPS      64(DI), Y1
+	VBROADCASTSS (R10), Y2
+	VPMADDUBSW   Y2, Y0, Y3
+	VPMADDWD     integerConstants<>+64(SB), Y3, Y3
+	VPMADDUBSW   Y2, Y1, Y2
+	VPMADDWD     integerConstants<>+64(SB), Y2, Y2
+	VBROADCASTSS (R10)(R9*1), Y4
+	VPMADDUBSW   Y4, Y0, Y0
+	VPMADDWD     integerConstants<>+64(SB), Y0, Y0
+	VPMADDUBSW   Y4, Y1, Y1
+	VPMADDWD     integerConstants<>+64(SB), Y1, Y1
+	VMOVUPS      96(DI), Y4
+	VMOVUPS      128(DI), Y5
+	VBROADCASTSS 4(R10), Y6
+	VPMADDUBSW   Y6, Y4, Y7
+	VPMADDWD     integerConstants<>+64(SB), Y7, Y7
+	VPADDD       Y7, Y3, Y3
+	VPMADDUBSW   Y6, Y5, Y6
+	VPMADDWD     integerConstants<>+64(SB), Y6, Y6
+	VPADDD       Y6, Y2, Y2
+	VBROADCASTSS 4(R10)(R9*1), Y6
+	VPMADDUBSW   Y6, Y4, Y4
+	VPMADDWD     integerConstants<>+64(SB), Y4, Y4
+	VPADDD       Y4, Y0, Y0
+	VPMADDUBSW   Y6, Y5, Y4
+	VPMADDWD     integerConstants<>+64(SB), Y4, Y4
+	VPADDD       Y4, Y1, Y1
+	VMOVUPS      160(DI), Y4
+	VMOVUPS      192(DI), Y5
+	VBROADCASTSS 8(R10), Y6
+	VPMADDUBSW   Y6, Y4, Y7
+	VPMADDWD     integerConstants<>+64(SB), Y7, Y7
+	VPADDD       Y7, Y3, Y3
+	VPMADDUBSW   Y6, Y5, Y6
+	VPMADDWD     integerConstants<>+64(SB), Y6, Y6
+	VPADDD       Y6, Y2, Y2
+	VBROADCASTSS 8(R10)(R9*1), Y6
+	VPMADDUBSW   Y6, Y4, Y4
+	VPMADDWD     integerConstants<>+64(SB), Y4, Y4
+	VPADDD       Y4, Y0, Y0
+	VPMADDUBSW   Y6, Y5, Y4
+	VPMADDWD     integerConstants<>+64(SB), Y4, Y4
+	VPADDD       Y4, Y1, Y1
+	VMOVUPS      224(DI), Y4
+	VMOVUPS      256(DI), Y5
+	VBROADCASTSS 12(R10), Y6
+	VPMADDUBSW   Y6, Y4, Y7
+	VPMADDWD     integerConstants<>+64(SB), Y7, Y7
+	VPADDD       Y7, Y3, Y3
+	VPMADDUBSW   Y6, Y5, Y6
+	VPMADDWD     integerConstants<>+64(SB), Y6, Y6
+	VPADDD       Y6, Y2, Y2
+	VBROADCASTSS 12(R10)(R9*1), Y6
+	VPMADDUBSW   Y6, Y4, Y4
+	VPMADDWD     integerConstants<>+64(SB), Y4, Y4
+	VPADDD       Y4, Y0, Y0
+	VPMADDUBSW   Y6, Y5, Y4
+	VPMADDWD     integerConstants<>+64(SB), Y4, Y4
+	VPADDD       Y4, Y1, Y1
+	VMOVUPS      288(DI), Y4
+	VMOVUPS      320(DI), Y5
+	VBROADCASTSS 16(R10), Y6
+	VPMADDUBSW   Y6, Y4, Y7
+	VPMADDWD     integerConstants<>+64(SB), Y7, Y7
+	VPADDD       Y7, Y3, Y3
+	VPMADDUBSW   Y6, Y5, Y6
+	VPMADDWD     integerConstants<>+64(SB), Y6, Y6
+	VPADDD       Y6, Y2, Y2
+	VBROADCASTSS 16(R10)(R9*1), Y6
+	VPMADDUBSW   Y6, Y4, Y4
+	VPMADDWD     integerConstants<>+64(SB), Y4, Y4
+	VPADDD       Y4, Y0, Y0
+	VPMADDUBSW   Y6, Y5, Y4
+	VPMADDWD     integerConstants<>+64(SB), Y4, Y4
+	VPADDD       Y4, Y1, Y1
+	VMOVUPS      352(DI), Y4
+	VMOVUPS      384(DI), Y5
+	VBROADCASTSS 20(R10), Y6
+	VPMADDUBSW   Y6, Y4, Y7
+	VPMADDWD     integerConstants<>+64(SB), Y7, Y7
+	VPADDD       Y7, Y3, Y3
+	VPMADDUBSW   Y6, Y5, Y6
+	VPMADDWD     integerConstants<>+64(SB), Y6, Y6
+	VPADDD       Y6, Y2, Y2
+	VBROADCASTSS 20(R10)(R9*1), Y6
+	VPMADDUBSW   Y6, Y4, Y4
+	VPMADDWD     integerConstants<>+64(SB), Y4, Y4
+	VPADDD       Y4, Y0, Y0
+	VPMADDUBSW   Y6, Y5, Y4
+	VPMADDWD     integerConstants<>+64(SB), Y4, Y4
+	VPADDD       Y4, Y1, Y1
+	VMOVUPS      416(DI), Y4
+	VMOVUPS      448(DI), Y5
+	VBROADCASTSS 24(R10), Y6
+	VPMADDUBSW   Y6, Y4, Y7
+	VPMADDWD     integerConstants<>+64(SB), Y7, Y7
+	VPADDD       Y7, Y3, Y3
+	VPMADDUBSW   Y6, Y5, Y6
+	VPMADDWD     integerConstants<>+64(SB), Y6, Y6
+	VPADDD       Y6, Y2, Y2
+	VBROADCASTSS 24(R10)(R9*1), Y6
+	VPMADDUBSW   Y6, Y4, Y4
+	VPMADDWD     integerConstants<>+64(SB), Y4, Y4
+	VPADDD       Y4, Y0, Y0
+	VPMADDUBSW   Y6, Y5, Y4
+	VPMADDWD     integerConstants<>+64(SB), Y4, Y4
+	VPADDD       Y4, Y1, Y1
+	VMOVUPS      480(DI), Y4
+	VMOVUPS      512(DI), Y5
+	VBROADCASTSS 28(R10), Y6
+	VPMADDUBSW   Y6, Y4, Y7
+	VPMADDWD     integerConstants<>+64(SB), Y7, Y7
+	VPADDD       Y7, Y3, Y3
+	VPMADDUBSW   Y6, Y5, Y6
+	VPMADDWD     integerConstants<>+64(SB), Y6, Y6
+	VPADDD       Y6, Y2, Y2
+	VBROADCASTSS 28(R10)(R9*1), Y6
+	VPMADDUBSW   Y6, Y4, Y4
+	VPMADDWD     integerConstants<>+64(SB), Y4, Y4
+	VPADDD       Y4, Y0, Y0
+	VPMADDUBSW   Y6, Y5, Y4
+	VPMADDWD     integerConstants<>+64(SB), Y4, Y4
+	VPADDD       Y4, Y1, Y1
+	VBROADCASTSS 36(R10), Y4
+	VPSLLD       $0x07, Y4, Y4
+	VPSUBD       Y4, Y3, Y3
+	VCVTDQ2PS    Y3, Y3
+	VPSUBD       Y4, Y2, Y2
+	VCVTDQ2PS    Y2, Y2
+	VBROADCASTSS 36(R10)(R9*1), Y4
+	VPSLLD       $0x07, Y4, Y4
+	VPSUBD       Y4, Y0, Y0
+	VCVTDQ2PS    Y0, Y0
+	VPSUBD       Y4, Y1, Y1
+	VCVTDQ2PS    Y1, Y1
+	VPMOVZXWD    (DI), Y4
+	VPSLLD       $0x10, Y4, Y4
+	VPMOVZXWD    16(DI), Y5
+	VPSLLD       $0x10, Y5, Y5
+	VBROADCASTSS 32(R10), Y6
+	VMULPS       Y6, Y4, Y7
+	VFMADD213PS  128(AX), Y7, Y3
+	VMOVUPS      Y3, 128(AX)
+	VMULPS       Y6, Y5, Y3
+	VFMADD213PS  192(AX), Y3, Y2
+	VMOVUPS      Y2, 192(AX)
+	VBROADCASTSS 32(R10)(R9*1), Y2
+	VMULPS       Y2, Y4, Y3
+	VFMADD213PS  160(AX), Y3, Y0
+	VMOVUPS      Y0, 160(AX)
+	VMULPS       Y2, Y5, Y0
+	VFMADD213PS  224(AX), Y0, Y1
+	VMOVUPS      Y1, 224(AX)
+	ADDQ         $0x28, R10
 	ADDQ         $0x00000220, SI
-	DECQ         DI
+	ADDQ         $0x00000220, DI
+	DECQ         R8
 	JNZ          group
 	VMOVUPS      (AX), Y0
 	VMOVUPS      32(AX), Y1
-	MOVQ         out+0(FP), BX
-	MOVQ         outStride+8(FP), SI
-	SHLQ         $0x02, SI
-	MOVQ         8(CX), DI
-	LEAQ         (BX)(DI*4), BX
-	VMOVUPS      Y0, (BX)
-	ADDQ         SI, BX
-	VMOVUPS      Y1, (BX)
-	ADDQ         SI, BX
+	MOVQ         out+0(FP), SI
+	MOVQ         outStride+8(FP), DI
+	SHLQ         $0x02, DI
+	MOVQ         8(CX), R8
+	LEAQ         (SI)(R8*4), SI
+	VMOVUPS      Y0, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Y1, (SI)
+	ADDQ         DI, SI
 	VMOVUPS      64(AX), Y0
 	VMOVUPS      96(AX), Y1
-	MOVQ         out+0(FP), BX
-	MOVQ         outStride+8(FP), SI
-	SHLQ         $0x02, SI
-	MOVQ         8(CX), DI
-	LEAQ         (BX)(DI*4), BX
-	VMOVUPS      Y0, 32(BX)
-	ADDQ         SI, BX
-	VMOVUPS      Y1, 32(BX)
-	ADDQ         SI, BX
-	ADDQ         $0x10, CX
-	SUBQ         $0x01, DX
+	MOVQ         out+0(FP), SI
+	MOVQ         outStride+8(FP), DI
+	SHLQ         $0x02, DI
+	MOVQ         8(CX), R8
+	LEAQ         (SI)(R8*4), SI
+	VMOVUPS      Y0, 32(SI)
+	ADDQ         DI, SI
+	VMOVUPS      Y1, 32(SI)
+	ADDQ         DI, SI
+	VMOVUPS      128(AX), Y0
+	VMOVUPS      160(AX), Y1
+	MOVQ         out+0(FP), SI
+	MOVQ         outStride+8(FP), DI
+	SHLQ         $0x02, DI
+	MOVQ         8(BX), R8
+	LEAQ         (SI)(R8*4), SI
+	VMOVUPS      Y0, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Y1, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      192(AX), Y0
+	VMOVUPS      224(AX), Y1
+	MOVQ         out+0(FP), SI
+	MOVQ         outStride+8(FP), DI
+	SHLQ         $0x02, DI
+	MOVQ         8(BX), BX
+	LEAQ         (SI)(BX*4), SI
+	VMOVUPS      Y0, 32(SI)
+	ADDQ         DI, SI
+	VMOVUPS      Y1, 32(SI)
+	ADDQ         DI, SI
+	ADDQ         $0x20, CX
+	SUBQ         $0x02, DX
 	JG           tile
 	VZEROUPPER
 	RET
 
 // func dotInt4AVX2x2(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
-// Requires: AVX, AVX2, FMA3, MMX+
-TEXT ·dotInt4AVX2x2(SB), $160-56
+// Requires: AVX, AVX2, CMOV, FMA3, MMX+
+TEXT ·dotInt4AVX2x2(SB), $288-56
 	LEAQ 31(SP), AX
 	ANDQ $-32, AX
 	MOVQ panels+40(FP), CX
 	MOVQ n+48(FP), DX
 
 tile:
-	MOVQ    (CX), BX
-	MOVQ    b+32(FP), SI
-	LEAQ    (SI)(BX*4), BX
+	// A last panel without a partner is computed twice.
+	LEAQ    16(CX), BX
+	CMPQ    DX, $0x01
+	CMOVQEQ CX, BX
 	MOVQ    (CX), SI
 	MOVQ    b+32(FP), DI
 	LEAQ    (DI)(SI*4), SI
-	MOVQ    groups+24(FP), DI
-	IMUL3Q  $0x28, DI, R8
-	MOVQ    a+16(FP), R9
+	MOVQ    (BX), DI
+	MOVQ    b+32(FP), R8
+	LEAQ    (R8)(DI*4), DI
+	MOVQ    groups+24(FP), R8
+	IMUL3Q  $0x28, R8, R9
+	MOVQ    a+16(FP), R10
 	VPXOR   Y0, Y0, Y0
 	VMOVUPS Y0, (AX)
 	VMOVUPS Y0, 64(AX)
 	VMOVUPS Y0, 32(AX)
 	VMOVUPS Y0, 96(AX)
+	VMOVUPS Y0, 128(AX)
+	VMOVUPS Y0, 192(AX)
+	VMOVUPS Y0, 160(AX)
+	VMOVUPS Y0, 224(AX)
 
 group:
-	PREFETCHT0   2048(BX)
-	PREFETCHT0   2112(BX)
-	PREFETCHT0   2176(BX)
-	PREFETCHT0   2240(BX)
-	PREFETCHT0   2304(BX)
-	VMOVUPS      32(BX), Y0
+	PREFETCHT0   2048(SI)
+	PREFETCHT0   2112(SI)
+	PREFETCHT0   2176(SI)
+	PREFETCHT0   2240(SI)
+	PREFETCHT0   2304(SI)
+	PREFETCHT0   2048(DI)
+	PREFETCHT0   2112(DI)
+	PREFETCHT0   2176(DI)
+	PREFETCHT0   2240(DI)
+	PREFETCHT0   2304(DI)
+	VMOVUPS      32(SI), Y0
 	VPAND        integerConstants<>+0(SB), Y0, Y0
 	VMOVUPS      64(SI), Y1
 	VPAND        integerConstants<>+0(SB), Y1, Y1
-	VBROADCASTSS (R9), Y2
+	VBROADCASTSS (R10), Y2
 	VPMADDUBSW   Y2, Y0, Y3
 	VPMADDUBSW   Y2, Y1, Y2
-	VBROADCASTSS (R9)(R8*1), Y4
+	VBROADCASTSS (R10)(R9*1), Y4
 	VPMADDUBSW   Y4, Y0, Y0
 	VPMADDUBSW   Y4, Y1, Y1
-	VMOVUPS      32(BX), Y4
+	VMOVUPS      32(SI), Y4
 	VPSRLD       $0x04, Y4, Y4
 	VPAND        integerConstants<>+0(SB), Y4, Y4
 	VMOVUPS      64(SI), Y5
 	VPSRLD       $0x04, Y5, Y5
 	VPAND        integerConstants<>+0(SB), Y5, Y5
-	VBROADCASTSS 4(R9), Y6
+	VBROADCASTSS 4(R10), Y6
 	VPMADDUBSW   Y6, Y4, Y7
 	VPADDW       Y7, Y3, Y3
 	VPMADDUBSW   Y6, Y5, Y6
 	VPADDW       Y6, Y2, Y2
-	VBROADCASTSS 4(R9)(R8*1), Y6
+	VBROADCASTSS 4(R10)(R9*1), Y6
 	VPMADDUBSW   Y6, Y4, Y4
 	VPADDW       Y4, Y0, Y0
 	VPMADDUBSW   Y6, Y5, Y4
 	VPADDW       Y4, Y1, Y1
-	VMOVUPS      96(BX), Y4
+	VMOVUPS      96(SI), Y4
 	VPAND        integerConstants<>+0(SB), Y4, Y4
 	VMOVUPS      128(SI), Y5
 	VPAND        integerConstants<>+0(SB), Y5, Y5
-	VBROADCASTSS 8(R9), Y6
+	VBROADCASTSS 8(R10), Y6
 	VPMADDUBSW   Y6, Y4, Y7
 	VPADDW       Y7, Y3, Y3
 	VPMADDUBSW   Y6, Y5, Y6
 	VPADDW       Y6, Y2, Y2
-	VBROADCASTSS 8(R9)(R8*1), Y6
+	VBROADCASTSS 8(R10)(R9*1), Y6
 	VPMADDUBSW   Y6, Y4, Y4
 	VPADDW       Y4, Y0, Y0
 	VPMADDUBSW   Y6, Y5, Y4
 	VPADDW       Y4, Y1, Y1
-	VMOVUPS      96(BX), Y4
+	VMOVUPS      96(SI), Y4
 	VPSRLD       $0x04, Y4, Y4
 	VPAND        integerConstants<>+0(SB), Y4, Y4
 	VMOVUPS      128(SI), Y5
 	VPSRLD       $0x04, Y5, Y5
 	VPAND        integerConstants<>+0(SB), Y5, Y5
-	VBROADCASTSS 12(R9), Y6
+	VBROADCASTSS 12(R10), Y6
 	VPMADDUBSW   Y6, Y4, Y7
 	VPADDW       Y7, Y3, Y3
 	VPMADDUBSW   Y6, Y5, Y6
 	VPADDW       Y6, Y2, Y2
-	VBROADCASTSS 12(R9)(R8*1), Y6
+	VBROADCASTSS 12(R10)(R9*1), Y6
 	VPMADDUBSW   Y6, Y4, Y4
 	VPADDW       Y4, Y0, Y0
 	VPMADDUBSW   Y6, Y5, Y4
 	VPADDW       Y4, Y1, Y1
-	VMOVUPS      160(BX), Y4
+	VMOVUPS      160(SI), Y4
 	VPAND        integerConstants<>+0(SB), Y4, Y4
 	VMOVUPS      192(SI), Y5
 	VPAND        integerConstants<>+0(SB), Y5, Y5
-	VBROADCASTSS 16(R9), Y6
+	VBROADCASTSS 16(R10), Y6
 	VPMADDUBSW   Y6, Y4, Y7
 	VPADDW       Y7, Y3, Y3
 	VPMADDUBSW   Y6, Y5, Y6
 	VPADDW       Y6, Y2, Y2
-	VBROADCASTSS 16(R9)(R8*1), Y6
+	VBROADCASTSS 16(R10)(R9*1), Y6
 	VPMADDUBSW   Y6, Y4, Y4
 	VPADDW       Y4, Y0, Y0
 	VPMADDUBSW   Y6, Y5, Y4
 	VPADDW       Y4, Y1, Y1
-	VMOVUPS      160(BX), Y4
+	VMOVUPS      160(SI), Y4
 	VPSRLD       $0x04, Y4, Y4
 	VPAND        integerConstants<>+0(SB), Y4, Y4
 	VMOVUPS      192(SI), Y5
 	VPSRLD       $0x04, Y5, Y5
 	VPAND        integerConstants<>+0(SB), Y5, Y5
-	VBROADCASTSS 20(R9), Y6
+	VBROADCASTSS 20(R10), Y6
 	VPMADDUBSW   Y6, Y4, Y7
 	VPADDW       Y7, Y3, Y3
 	VPMADDUBSW   Y6, Y5, Y6
 	VPADDW       Y6, Y2, Y2
-	VBROADCASTSS 20(R9)(R8*1), Y6
+	VBROADCASTSS 20(R10)(R9*1), Y6
 	VPMADDUBSW   Y6, Y4, Y4
 	VPADDW       Y4, Y0, Y0
 	VPMADDUBSW   Y6, Y5, Y4
 	VPADDW       Y4, Y1, Y1
-	VMOVUPS      224(BX), Y4
+	VMOVUPS      224(SI), Y4
 	VPAND        integerConstants<>+0(SB), Y4, Y4
 	VMOVUPS      256(SI), Y5
 	VPAND        integerConstants<>+0(SB), Y5, Y5
-	VBROADCASTSS 24(R9), Y6
+	VBROADCASTSS 24(R10), Y6
 	VPMADDUBSW   Y6, Y4, Y7
 	VPADDW       Y7, Y3, Y3
 	VPMADDUBSW   Y6, Y5, Y6
 	VPADDW       Y6, Y2, Y2
-	VBROADCASTSS 24(R9)(R8*1), Y6
+	VBROADCASTSS 24(R10)(R9*1), Y6
 	VPMADDUBSW   Y6, Y4, Y4
 	VPADDW       Y4, Y0, Y0
 	VPMADDUBSW   Y6, Y5, Y4
 	VPADDW       Y4, Y1, Y1
-	VMOVUPS      224(BX), Y4
+	VMOVUPS      224(SI), Y4
 	VPSRLD       $0x04, Y4, Y4
 	VPAND        integerConstants<>+0(SB), Y4, Y4
 	VMOVUPS      256(SI), Y5
 	VPSRLD       $0x04, Y5, Y5
 	VPAND        integerConstants<>+0(SB), Y5, Y5
-	VBROADCASTSS 28(R9), Y6
+	VBROADCASTSS 28(R10), Y6
 	VPMADDUBSW   Y6, Y4, Y7
 	VPADDW       Y7, Y3, Y3
 	VPMADDUBSW   Y6, Y5, Y6
 	VPADDW       Y6, Y2, Y2
-	VBROADCASTSS 28(R9)(R8*1), Y6
+	VBROADCASTSS 28(R10)(R9*1), Y6
 	VPMADDUBSW   Y6, Y4, Y4
 	VPADDW       Y4, Y0, Y0
 	VPMADDUBSW   Y6, Y5, Y4
 	VPADDW       Y4, Y1, Y1
-	VBROADCASTSS 36(R9), Y4
+	VBROADCASTSS 36(R10), Y4
 	VPSLLD       $0x03, Y4, Y4
 	VPMADDWD     integerConstants<>+64(SB), Y3, Y3
 	VPSUBD       Y4, Y3, Y3
@@ -6636,7 +7531,7 @@ group:
 	VPMADDWD     integerConstants<>+64(SB), Y2, Y2
 	VPSUBD       Y4, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
-	VBROADCASTSS 36(R9)(R8*1), Y4
+	VBROADCASTSS 36(R10)(R9*1), Y4
 	VPSLLD       $0x03, Y4, Y4
 	VPMADDWD     integerConstants<>+64(SB), Y0, Y0
 	VPSUBD       Y4, Y0, Y0
@@ -6644,75 +7539,251 @@ group:
 	VPMADDWD     integerConstants<>+64(SB), Y1, Y1
 	VPSUBD       Y4, Y1, Y1
 	VCVTDQ2PS    Y1, Y1
-	VPMOVZXWD    (BX), Y4
+	VPMOVZXWD    (SI), Y4
 	VPSLLD       $0x10, Y4, Y4
 	VPMOVZXWD    16(SI), Y5
 	VPSLLD       $0x10, Y5, Y5
-	VBROADCASTSS 32(R9), Y6
+	VBROADCASTSS 32(R10), Y6
 	VMULPS       Y6, Y4, Y7
 	VFMADD213PS  (AX), Y7, Y3
 	VMOVUPS      Y3, (AX)
 	VMULPS       Y6, Y5, Y3
 	VFMADD213PS  64(AX), Y3, Y2
 	VMOVUPS      Y2, 64(AX)
-	VBROADCASTSS 32(R9)(R8*1), Y2
+	VBROADCASTSS 32(R10)(R9*1), Y2
 	VMULPS       Y2, Y4, Y3
 	VFMADD213PS  32(AX), Y3, Y0
 	VMOVUPS      Y0, 32(AX)
 	VMULPS       Y2, Y5, Y0
 	VFMADD213PS  96(AX), Y0, Y1
 	VMOVUPS      Y1, 96(AX)
-	ADDQ         $0x28, R9
-	ADDQ         $0x00000120, BX
+	VMOVUPS      32(DI), Y0
+	VPAND        integerConstants<>+0(SB), Y0, Y0
+	VMOVUPS      64(DI), Y1
+	VPAND        integerConstants<>+0(SB), Y1, Y1
+	VBROADCASTSS (R10), Y2
+	VPMADDUBSW   Y2, Y0, Y3
+	VPMADDUBSW   Y2, Y1, Y2
+	VBROADCASTSS (R10)(R9*1), Y4
+	VPMADDUBSW   Y4, Y0, Y0
+	VPMADDUBSW   Y4, Y1, Y1
+	VMOVUPS      32(DI), Y4
+	VPSRLD       $0x04, Y4, Y4
+	VPAND        integerConstants<>+0(SB), Y4, Y4
+	VMOVUPS      64(DI), Y5
+	VPSRLD       $0x04, Y5, Y5
+	VPAND        integerConstants<>+0(SB), Y5, Y5
+	VBROADCASTSS 4(R10), Y6
+	VPMADDUBSW   Y6, Y4, Y7
+	VPADDW       Y7, Y3, Y3
+	VPMADDUBSW   Y6, Y5, Y6
+	VPADDW       Y6, Y2, Y2
+	VBROADCASTSS 4(R10)(R9*1), Y6
+	VPMADDUBSW   Y6, Y4, Y4
+	VPADDW       Y4, Y0, Y0
+	VPMADDUBSW   Y6, Y5, Y4
+	VPADDW       Y4, Y1, Y1
+	VMOVUPS      96(DI), Y4
+	VPAND        integerConstants<>+0(SB), Y4, Y4
+	VMOVUPS      128(DI), Y5
+	VPAND        integerConstants<>+0(SB), Y5, Y5
+	VBROADCASTSS 8(R10), Y6
+	VPMADDUBSW   Y6, Y4, Y7
+	VPADDW       Y7, Y3, Y3
+	VPMADDUBSW   Y6, Y5, Y6
+	VPADDW       Y6, Y2, Y2
+	VBROADCASTSS 8(R10)(R9*1), Y6
+	VPMADDUBSW   Y6, Y4, Y4
+	VPADDW       Y4, Y0, Y0
+	VPMADDUBSW   Y6, Y5, Y4
+	VPADDW       Y4, Y1, Y1
+	VMOVUPS      96(DI), Y4
+	VPSRLD       $0x04, Y4, Y4
+	VPAND        integerConstants<>+0(SB), Y4, Y4
+	VMOVUPS      128(DI), Y5
+	VPSRLD       $0x04, Y5, Y5
+	VPAND        integerConstants<>+0(SB), Y5, Y5
+	VBROADCASTSS 12(R10), Y6
+	VPMADDUBSW   Y6, Y4, Y7
+	VPADDW       Y7, Y3, Y3
+	VPMADDUBSW   Y6, Y5, Y6
+	VPADDW       Y6, Y2, Y2
+	VBROADCASTSS 12(R10)(R9*1), Y6
+	VPMADDUBSW   Y6, Y4, Y4
+	VPADDW       Y4, Y0, Y0
+	VPMADDUBSW   Y6, Y5, Y4
+	VPADDW       Y4, Y1, Y1
+	VMOVUPS      160(DI), Y4
+	VPAND        integerConstants<>+0(SB), Y4, Y4
+	VMOVUPS      192(DI), Y5
+	VPAND        integerConstants<>+0(SB), Y5, Y5
+	VBROADCASTSS 16(R10), Y6
+	VPMADDUBSW   Y6, Y4, Y7
+	VPADDW       Y7, Y3, Y3
+	VPMADDUBSW   Y6, Y5, Y6
+	VPADDW       Y6, Y2, Y2
+	VBROADCASTSS 16(R10)(R9*1), Y6
+	VPMADDUBSW   Y6, Y4, Y4
+	VPADDW       Y4, Y0, Y0
+	VPMADDUBSW   Y6, Y5, Y4
+	VPADDW       Y4, Y1, Y1
+	VMOVUPS      160(DI), Y4
+	VPSRLD       $0x04, Y4, Y4
+	VPAND        integerConstants<>+0(SB), Y4, Y4
+	VMOVUPS      192(DI), Y5
+	VPSRLD       $0x04, Y5, Y5
+	VPAND        integerConstants<>+0(SB), Y5, Y5
+	VBROADCASTSS 20(R10), Y6
+	VPMADDUBSW   Y6, Y4, Y7
+	VPADDW       Y7, Y3, Y3
+	VPMADDUBSW   Y6, Y5, Y6
+	VPADDW       Y6, Y2, Y2
+	VBROADCASTSS 20(R10)(R9*1), Y6
+	VPMADDUBSW   Y6, Y4, Y4
+	VPADDW       Y4, Y0, Y0
+	VPMADDUBSW   Y6, Y5, Y4
+	VPADDW       Y4, Y1, Y1
+	VMOVUPS      224(DI), Y4
+	VPAND        integerConstants<>+0(SB), Y4, Y4
+	VMOVUPS      256(DI), Y5
+	VPAND        integerConstants<>+0(SB), Y5, Y5
+	VBROADCASTSS 24(R10), Y6
+	VPMADDUBSW   Y6, Y4, Y7
+	VPADDW       Y7, Y3, Y3
+	VPMADDUBSW   Y6, Y5, Y6
+	VPADDW       Y6, Y2, Y2
+	VBROADCASTSS 24(R10)(R9*1), Y6
+	VPMADDUBSW   Y6, Y4, Y4
+	VPADDW       Y4, Y0, Y0
+	VPMADDUBSW   Y6, Y5, Y4
+	VPADDW       Y4, Y1, Y1
+	VMOVUPS      224(DI), Y4
+	VPSRLD       $0x04, Y4, Y4
+	VPAND        integerConstants<>+0(SB), Y4, Y4
+	VMOVUPS      256(DI), Y5
+	VPSRLD       $0x04, Y5, Y5
+	VPAND        integerConstants<>+0(SB), Y5, Y5
+	VBROADCASTSS 28(R10), Y6
+	VPMADDUBSW   Y6, Y4, Y7
+	VPADDW       Y7, Y3, Y3
+	VPMADDUBSW   Y6, Y5, Y6
+	VPADDW       Y6, Y2, Y2
+	VBROADCASTSS 28(R10)(R9*1), Y6
+	VPMADDUBSW   Y6, Y4, Y4
+	VPADDW       Y4, Y0, Y0
+	VPMADDUBSW   Y6, Y5, Y4
+	VPADDW       Y4, Y1, Y1
+	VBROADCASTSS 36(R10), Y4
+	VPSLLD       $0x03, Y4, Y4
+	VPMADDWD     integerConstants<>+64(SB), Y3, Y3
+	VPSUBD       Y4, Y3, Y3
+	VCVTDQ2PS    Y3, Y3
+	VPMADDWD     integerConstants<>+64(SB), Y2, Y2
+	VPSUBD       Y4, Y2, Y2
+	VCVTDQ2PS    Y2, Y2
+	VBROADCASTSS 36(R10)(R9*1), Y4
+	VPSLLD       $0x03, Y4, Y4
+	VPMADDWD     integerConstants<>+64(SB), Y0, Y0
+	VPSUBD       Y4, Y0, Y0
+	VCVTDQ2PS    Y0, Y0
+	VPMADDWD     integerConstants<>+64(SB), Y1, Y1
+	VPSUBD       Y4, Y1, Y1
+	VCVTDQ2PS    Y1, Y1
+	VPMOVZXWD    (DI), Y4
+	VPSLLD       $0x10, Y4, Y4
+	VPMOVZXWD    16(DI), Y5
+	VPSLLD       $0x10, Y5, Y5
+	VBROADCASTSS 32(R10), Y6
+	VMULPS       Y6, Y4, Y7
+	VFMADD213PS  128(AX), Y7, Y3
+	VMOVUPS      Y3, 128(AX)
+	VMULPS       Y6, Y5, Y3
+	VFMADD213PS  192(AX), Y3, Y2
+	VMOVUPS      Y2, 192(AX)
+	VBROADCASTSS 32(R10)(R9*1), Y2
+	VMULPS       Y2, Y4, Y3
+	VFMADD213PS  160(AX), Y3, Y0
+	VMOVUPS      Y0, 160(AX)
+	VMULPS       Y2, Y5, Y0
+	VFMADD213PS  224(AX), Y0, Y1
+	VMOVUPS      Y1, 224(AX)
+	ADDQ         $0x28, R10
 	ADDQ         $0x00000120, SI
-	DECQ         DI
+	ADDQ         $0x00000120, DI
+	DECQ         R8
 	JNZ          group
 	VMOVUPS      (AX), Y0
 	VMOVUPS      32(AX), Y1
-	MOVQ         out+0(FP), BX
-	MOVQ         outStride+8(FP), SI
-	SHLQ         $0x02, SI
-	MOVQ         8(CX), DI
-	LEAQ         (BX)(DI*4), BX
-	VMOVUPS      Y0, (BX)
-	ADDQ         SI, BX
-	VMOVUPS      Y1, (BX)
-	ADDQ         SI, BX
+	MOVQ         out+0(FP), SI
+	MOVQ         outStride+8(FP), DI
+	SHLQ         $0x02, DI
+	MOVQ         8(CX), R8
+	LEAQ         (SI)(R8*4), SI
+	VMOVUPS      Y0, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Y1, (SI)
+	ADDQ         DI, SI
 	VMOVUPS      64(AX), Y0
 	VMOVUPS      96(AX), Y1
-	MOVQ         out+0(FP), BX
-	MOVQ         outStride+8(FP), SI
-	SHLQ         $0x02, SI
-	MOVQ         8(CX), DI
-	LEAQ         (BX)(DI*4), BX
-	VMOVUPS      Y0, 32(BX)
-	ADDQ         SI, BX
-	VMOVUPS      Y1, 32(BX)
-	ADDQ         SI, BX
-	ADDQ         $0x10, CX
-	SUBQ         $0x01, DX
+	MOVQ         out+0(FP), SI
+	MOVQ         outStride+8(FP), DI
+	SHLQ         $0x02, DI
+	MOVQ         8(CX), R8
+	LEAQ         (SI)(R8*4), SI
+	VMOVUPS      Y0, 32(SI)
+	ADDQ         DI, SI
+	VMOVUPS      Y1, 32(SI)
+	ADDQ         DI, SI
+	VMOVUPS      128(AX), Y0
+	VMOVUPS      160(AX), Y1
+	MOVQ         out+0(FP), SI
+	MOVQ         outStride+8(FP), DI
+	SHLQ         $0x02, DI
+	MOVQ         8(BX), R8
+	LEAQ         (SI)(R8*4), SI
+	VMOVUPS      Y0, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Y1, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      192(AX), Y0
+	VMOVUPS      224(AX), Y1
+	MOVQ         out+0(FP), SI
+	MOVQ         outStride+8(FP), DI
+	SHLQ         $0x02, DI
+	MOVQ         8(BX), BX
+	LEAQ         (SI)(BX*4), SI
+	VMOVUPS      Y0, 32(SI)
+	ADDQ         DI, SI
+	VMOVUPS      Y1, 32(SI)
+	ADDQ         DI, SI
+	ADDQ         $0x20, CX
+	SUBQ         $0x02, DX
 	JG           tile
 	VZEROUPPER
 	RET
 
 // func dotInt8AVX2x3(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
-// Requires: AVX, AVX2, FMA3, MMX+
-TEXT ·dotInt8AVX2x3(SB), $224-56
+// Requires: AVX, AVX2, CMOV, FMA3, MMX+
+TEXT ·dotInt8AVX2x3(SB), $416-56
 	LEAQ 31(SP), AX
 	ANDQ $-32, AX
 	MOVQ panels+40(FP), CX
 	MOVQ n+48(FP), DX
 
 tile:
-	MOVQ    (CX), BX
-	MOVQ    b+32(FP), SI
-	LEAQ    (SI)(BX*4), BX
+	// A last panel without a partner is computed twice.
+	LEAQ    16(CX), BX
+	CMPQ    DX, $0x01
+	CMOVQEQ CX, BX
 	MOVQ    (CX), SI
 	MOVQ    b+32(FP), DI
 	LEAQ    (DI)(SI*4), SI
-	MOVQ    groups+24(FP), DI
-	IMUL3Q  $0x28, DI, R8
-	MOVQ    a+16(FP), R9
+	MOVQ    (BX), DI
+	MOVQ    b+32(FP), R8
+	LEAQ    (R8)(DI*4), DI
+	MOVQ    groups+24(FP), R8
+	IMUL3Q  $0x28, R8, R9
+	MOVQ    a+16(FP), R10
 	VPXOR   Y0, Y0, Y0
 	VMOVUPS Y0, (AX)
 	VMOVUPS Y0, 96(AX)
@@ -6720,295 +7791,563 @@ tile:
 	VMOVUPS Y0, 128(AX)
 	VMOVUPS Y0, 64(AX)
 	VMOVUPS Y0, 160(AX)
+	VMOVUPS Y0, 192(AX)
+	VMOVUPS Y0, 288(AX)
+	VMOVUPS Y0, 224(AX)
+	VMOVUPS Y0, 320(AX)
+	VMOVUPS Y0, 256(AX)
+	VMOVUPS Y0, 352(AX)
 
 group:
-	PREFETCHT0   2048(BX)
-	PREFETCHT0   2112(BX)
-	PREFETCHT0   2176(BX)
-	PREFETCHT0   2240(BX)
-	PREFETCHT0   2304(BX)
-	PREFETCHT0   2368(BX)
-	PREFETCHT0   2432(BX)
-	PREFETCHT0   2496(BX)
-	PREFETCHT0   2560(BX)
-	VMOVUPS      32(BX), Y0
+	PREFETCHT0   2048(SI)
+	PREFETCHT0   2112(SI)
+	PREFETCHT0   2176(SI)
+	PREFETCHT0   2240(SI)
+	PREFETCHT0   2304(SI)
+	PREFETCHT0   2368(SI)
+	PREFETCHT0   2432(SI)
+	PREFETCHT0   2496(SI)
+	PREFETCHT0   2560(SI)
+	PREFETCHT0   2048(DI)
+	PREFETCHT0   2112(DI)
+	PREFETCHT0   2176(DI)
+	PREFETCHT0   2240(DI)
+	PREFETCHT0   2304(DI)
+	PREFETCHT0   2368(DI)
+	PREFETCHT0   2432(DI)
+	PREFETCHT0   2496(DI)
+	PREFETCHT0   2560(DI)
+	VMOVUPS      32(SI), Y0
 	VMOVUPS      64(SI), Y1
-	VBROADCASTSS (R9), Y2
+	VBROADCASTSS (R10), Y2
 	VPMADDUBSW   Y2, Y0, Y3
 	VPMADDWD     integerConstants<>+64(SB), Y3, Y3
 	VPMADDUBSW   Y2, Y1, Y2
 	VPMADDWD     integerConstants<>+64(SB), Y2, Y2
-	VBROADCASTSS (R9)(R8*1), Y4
+	VBROADCASTSS (R10)(R9*1), Y4
 	VPMADDUBSW   Y4, Y0, Y5
 	VPMADDWD     integerConstants<>+64(SB), Y5, Y5
 	VPMADDUBSW   Y4, Y1, Y4
 	VPMADDWD     integerConstants<>+64(SB), Y4, Y4
-	VBROADCASTSS (R9)(R8*2), Y6
+	VBROADCASTSS (R10)(R9*2), Y6
 	VPMADDUBSW   Y6, Y0, Y0
 	VPMADDWD     integerConstants<>+64(SB), Y0, Y0
 	VPMADDUBSW   Y6, Y1, Y1
 	VPMADDWD     integerConstants<>+64(SB), Y1, Y1
-	VMOVUPS      96(BX), Y6
+	VMOVUPS      96(SI), Y6
 	VMOVUPS      128(SI), Y7
-	VBROADCASTSS 4(R9), Y8
+	VBROADCASTSS 4(R10), Y8
 	VPMADDUBSW   Y8, Y6, Y9
 	VPMADDWD     integerConstants<>+64(SB), Y9, Y9
 	VPADDD       Y9, Y3, Y3
 	VPMADDUBSW   Y8, Y7, Y8
 	VPMADDWD     integerConstants<>+64(SB), Y8, Y8
 	VPADDD       Y8, Y2, Y2
-	VBROADCASTSS 4(R9)(R8*1), Y8
+	VBROADCASTSS 4(R10)(R9*1), Y8
 	VPMADDUBSW   Y8, Y6, Y9
 	VPMADDWD     integerConstants<>+64(SB), Y9, Y9
 	VPADDD       Y9, Y5, Y5
 	VPMADDUBSW   Y8, Y7, Y8
 	VPMADDWD     integerConstants<>+64(SB), Y8, Y8
 	VPADDD       Y8, Y4, Y4
-	VBROADCASTSS 4(R9)(R8*2), Y8
+	VBROADCASTSS 4(R10)(R9*2), Y8
 	VPMADDUBSW   Y8, Y6, Y6
 	VPMADDWD     integerConstants<>+64(SB), Y6, Y6
 	VPADDD       Y6, Y0, Y0
 	VPMADDUBSW   Y8, Y7, Y6
 	VPMADDWD     integerConstants<>+64(SB), Y6, Y6
 	VPADDD       Y6, Y1, Y1
-	VMOVUPS      160(BX), Y6
+	VMOVUPS      160(SI), Y6
 	VMOVUPS      192(SI), Y7
-	VBROADCASTSS 8(R9), Y8
+	VBROADCASTSS 8(R10), Y8
 	VPMADDUBSW   Y8, Y6, Y9
 	VPMADDWD     integerConstants<>+64(SB), Y9, Y9
 	VPADDD       Y9, Y3, Y3
 	VPMADDUBSW   Y8, Y7, Y8
 	VPMADDWD     integerConstants<>+64(SB), Y8, Y8
 	VPADDD       Y8, Y2, Y2
-	VBROADCASTSS 8(R9)(R8*1), Y8
+	VBROADCASTSS 8(R10)(R9*1), Y8
 	VPMADDUBSW   Y8, Y6, Y9
 	VPMADDWD     integerConstants<>+64(SB), Y9, Y9
 	VPADDD       Y9, Y5, Y5
 	VPMADDUBSW   Y8, Y7, Y8
 	VPMADDWD     integerConstants<>+64(SB), Y8, Y8
 	VPADDD       Y8, Y4, Y4
-	VBROADCASTSS 8(R9)(R8*2), Y8
+	VBROADCASTSS 8(R10)(R9*2), Y8
 	VPMADDUBSW   Y8, Y6, Y6
 	VPMADDWD     integerConstants<>+64(SB), Y6, Y6
 	VPADDD       Y6, Y0, Y0
 	VPMADDUBSW   Y8, Y7, Y6
 	VPMADDWD     integerConstants<>+64(SB), Y6, Y6
 	VPADDD       Y6, Y1, Y1
-	VMOVUPS      224(BX), Y6
+	VMOVUPS      224(SI), Y6
 	VMOVUPS      256(SI), Y7
-	VBROADCASTSS 12(R9), Y8
+	VBROADCASTSS 12(R10), Y8
 	VPMADDUBSW   Y8, Y6, Y9
 	VPMADDWD     integerConstants<>+64(SB), Y9, Y9
 	VPADDD       Y9, Y3, Y3
 	VPMADDUBSW   Y8, Y7, Y8
 	VPMADDWD     integerConstants<>+64(SB), Y8, Y8
 	VPADDD       Y8, Y2, Y2
-	VBROADCASTSS 12(R9)(R8*1), Y8
+	VBROADCASTSS 12(R10)(R9*1), Y8
 	VPMADDUBSW   Y8, Y6, Y9
 	VPMADDWD     integerConstants<>+64(SB), Y9, Y9
 	VPADDD       Y9, Y5, Y5
 	VPMADDUBSW   Y8, Y7, Y8
 	VPMADDWD     integerConstants<>+64(SB), Y8, Y8
 	VPADDD       Y8, Y4, Y4
-	VBROADCASTSS 12(R9)(R8*2), Y8
+	VBROADCASTSS 12(R10)(R9*2), Y8
 	VPMADDUBSW   Y8, Y6, Y6
 	VPMADDWD     integerConstants<>+64(SB), Y6, Y6
 	VPADDD       Y6, Y0, Y0
 	VPMADDUBSW   Y8, Y7, Y6
 	VPMADDWD     integerConstants<>+64(SB), Y6, Y6
 	VPADDD       Y6, Y1, Y1
-	VMOVUPS      288(BX), Y6
+	VMOVUPS      288(SI), Y6
 	VMOVUPS      320(SI), Y7
-	VBROADCASTSS 16(R9), Y8
+	VBROADCASTSS 16(R10), Y8
 	VPMADDUBSW   Y8, Y6, Y9
 	VPMADDWD     integerConstants<>+64(SB), Y9, Y9
 	VPADDD       Y9, Y3, Y3
 	VPMADDUBSW   Y8, Y7, Y8
 	VPMADDWD     integerConstants<>+64(SB), Y8, Y8
 	VPADDD       Y8, Y2, Y2
-	VBROADCASTSS 16(R9)(R8*1), Y8
+	VBROADCASTSS 16(R10)(R9*1), Y8
 	VPMADDUBSW   Y8, Y6, Y9
 	VPMADDWD     integerConstants<>+64(SB), Y9, Y9
 	VPADDD       Y9, Y5, Y5
 	VPMADDUBSW   Y8, Y7, Y8
 	VPMADDWD     integerConstants<>+64(SB), Y8, Y8
 	VPADDD       Y8, Y4, Y4
-	VBROADCASTSS 16(R9)(R8*2), Y8
+	VBROADCASTSS 16(R10)(R9*2), Y8
 	VPMADDUBSW   Y8, Y6, Y6
 	VPMADDWD     integerConstants<>+64(SB), Y6, Y6
 	VPADDD       Y6, Y0, Y0
 	VPMADDUBSW   Y8, Y7, Y6
 	VPMADDWD     integerConstants<>+64(SB), Y6, Y6
 	VPADDD       Y6, Y1, Y1
-	VMOVUPS      352(BX), Y6
+	VMOVUPS      352(SI), Y6
 	VMOVUPS      384(SI), Y7
-	VBROADCASTSS 20(R9), Y8
+	VBROADCASTSS 20(R10), Y8
 	VPMADDUBSW   Y8, Y6, Y9
 	VPMADDWD     integerConstants<>+64(SB), Y9, Y9
 	VPADDD       Y9, Y3, Y3
 	VPMADDUBSW   Y8, Y7, Y8
 	VPMADDWD     integerConstants<>+64(SB), Y8, Y8
 	VPADDD       Y8, Y2, Y2
-	VBROADCASTSS 20(R9)(R8*1), Y8
+	VBROADCASTSS 20(R10)(R9*1), Y8
 	VPMADDUBSW   Y8, Y6, Y9
 	VPMADDWD     integerConstants<>+64(SB), Y9, Y9
 	VPADDD       Y9, Y5, Y5
 	VPMADDUBSW   Y8, Y7, Y8
 	VPMADDWD     integerConstants<>+64(SB), Y8, Y8
 	VPADDD       Y8, Y4, Y4
-	VBROADCASTSS 20(R9)(R8*2), Y8
+	VBROADCASTSS 20(R10)(R9*2), Y8
 	VPMADDUBSW   Y8, Y6, Y6
 	VPMADDWD     integerConstants<>+64(SB), Y6, Y6
 	VPADDD       Y6, Y0, Y0
 	VPMADDUBSW   Y8, Y7, Y6
 	VPMADDWD     integerConstants<>+64(SB), Y6, Y6
 	VPADDD       Y6, Y1, Y1
-	VMOVUPS      416(BX), Y6
+	VMOVUPS      416(SI), Y6
 	VMOVUPS      448(SI), Y7
-	VBROADCASTSS 24(R9), Y8
+	VBROADCASTSS 24(R10), Y8
 	VPMADDUBSW   Y8, Y6, Y9
 	VPMADDWD     integerConstants<>+64(SB), Y9, Y9
 	VPADDD       Y9, Y3, Y3
 	VPMADDUBSW   Y8, Y7, Y8
 	VPMADDWD     integerConstants<>+64(SB), Y8, Y8
 	VPADDD       Y8, Y2, Y2
-	VBROADCASTSS 24(R9)(R8*1), Y8
+	VBROADCASTSS 24(R10)(R9*1), Y8
 	VPMADDUBSW   Y8, Y6, Y9
 	VPMADDWD     integerConstants<>+64(SB), Y9, Y9
 	VPADDD       Y9, Y5, Y5
 	VPMADDUBSW   Y8, Y7, Y8
 	VPMADDWD     integerConstants<>+64(SB), Y8, Y8
 	VPADDD       Y8, Y4, Y4
-	VBROADCASTSS 24(R9)(R8*2), Y8
+	VBROADCASTSS 24(R10)(R9*2), Y8
 	VPMADDUBSW   Y8, Y6, Y6
 	VPMADDWD     integerConstants<>+64(SB), Y6, Y6
 	VPADDD       Y6, Y0, Y0
 	VPMADDUBSW   Y8, Y7, Y6
 	VPMADDWD     integerConstants<>+64(SB), Y6, Y6
 	VPADDD       Y6, Y1, Y1
-	VMOVUPS      480(BX), Y6
+	VMOVUPS      480(SI), Y6
 	VMOVUPS      512(SI), Y7
-	VBROADCASTSS 28(R9), Y8
+	VBROADCASTSS 28(R10), Y8
 	VPMADDUBSW   Y8, Y6, Y9
 	VPMADDWD     integerConstants<>+64(SB), Y9, Y9
 	VPADDD       Y9, Y3, Y3
 	VPMADDUBSW   Y8, Y7, Y8
 	VPMADDWD     integerConstants<>+64(SB), Y8, Y8
 	VPADDD       Y8, Y2, Y2
-	VBROADCASTSS 28(R9)(R8*1), Y8
+	VBROADCASTSS 28(R10)(R9*1), Y8
 	VPMADDUBSW   Y8, Y6, Y9
 	VPMADDWD     integerConstants<>+64(SB), Y9, Y9
 	VPADDD       Y9, Y5, Y5
 	VPMADDUBSW   Y8, Y7, Y8
 	VPMADDWD     integerConstants<>+64(SB), Y8, Y8
 	VPADDD       Y8, Y4, Y4
-	VBROADCASTSS 28(R9)(R8*2), Y8
+	VBROADCASTSS 28(R10)(R9*2), Y8
 	VPMADDUBSW   Y8, Y6, Y6
 	VPMADDWD     integerConstants<>+64(SB), Y6, Y6
 	VPADDD       Y6, Y0, Y0
 	VPMADDUBSW   Y8, Y7, Y6
 	VPMADDWD     integerConstants<>+64(SB), Y6, Y6
 	VPADDD       Y6, Y1, Y1
-	VBROADCASTSS 36(R9), Y6
+	VBROADCASTSS 36(R10), Y6
 	VPSLLD       $0x07, Y6, Y6
 	VPSUBD       Y6, Y3, Y3
 	VCVTDQ2PS    Y3, Y3
 	VPSUBD       Y6, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
-	VBROADCASTSS 36(R9)(R8*1), Y6
+	VBROADCASTSS 36(R10)(R9*1), Y6
 	VPSLLD       $0x07, Y6, Y6
 	VPSUBD       Y6, Y5, Y5
 	VCVTDQ2PS    Y5, Y5
 	VPSUBD       Y6, Y4, Y4
 	VCVTDQ2PS    Y4, Y4
-	VBROADCASTSS 36(R9)(R8*2), Y6
+	VBROADCASTSS 36(R10)(R9*2), Y6
 	VPSLLD       $0x07, Y6, Y6
 	VPSUBD       Y6, Y0, Y0
 	VCVTDQ2PS    Y0, Y0
 	VPSUBD       Y6, Y1, Y1
 	VCVTDQ2PS    Y1, Y1
-	VPMOVZXWD    (BX), Y6
+	VPMOVZXWD    (SI), Y6
 	VPSLLD       $0x10, Y6, Y6
 	VPMOVZXWD    16(SI), Y7
 	VPSLLD       $0x10, Y7, Y7
-	VBROADCASTSS 32(R9), Y8
+	VBROADCASTSS 32(R10), Y8
 	VMULPS       Y8, Y6, Y9
 	VFMADD213PS  (AX), Y9, Y3
 	VMOVUPS      Y3, (AX)
 	VMULPS       Y8, Y7, Y3
 	VFMADD213PS  96(AX), Y3, Y2
 	VMOVUPS      Y2, 96(AX)
-	VBROADCASTSS 32(R9)(R8*1), Y2
+	VBROADCASTSS 32(R10)(R9*1), Y2
 	VMULPS       Y2, Y6, Y3
 	VFMADD213PS  32(AX), Y3, Y5
 	VMOVUPS      Y5, 32(AX)
 	VMULPS       Y2, Y7, Y2
 	VFMADD213PS  128(AX), Y2, Y4
 	VMOVUPS      Y4, 128(AX)
-	VBROADCASTSS 32(R9)(R8*2), Y2
+	VBROADCASTSS 32(R10)(R9*2), Y2
 	VMULPS       Y2, Y6, Y3
 	VFMADD213PS  64(AX), Y3, Y0
 	VMOVUPS      Y0, 64(AX)
 	VMULPS       Y2, Y7, Y0
 	VFMADD213PS  160(AX), Y0, Y1
 	VMOVUPS      Y1, 160(AX)
-	ADDQ         $0x28, R9
-	ADDQ         $0x00000220, BX
+	VMOVUPS      32(DI), Y0
+	VMOVUPS      64(DI), Y1
+	VBROADCASTSS (R10), Y2
+	VPMADDUBSW   Y2, Y0, Y3
+	VPMADDWD     integerConstants<>+64(SB), Y3, Y3
+	VPMADDUBSW   Y2, Y1, Y2
+	VPMADDWD     integerConstants<>+64(SB), Y2, Y2
+	VBROADCASTSS (R10)(R9*1), Y4
+	VPMADDUBSW   Y4, Y0, Y5
+	VPMADDWD     integerConstants<>+64(SB), Y5, Y5
+	VPMADDUBSW   Y4, Y1, Y4
+	VPMADDWD     integerConstants<>+64(SB), Y4, Y4
+	VBROADCASTSS (R10)(R9*2), Y6
+	VPMADDUBSW   Y6, Y0, Y0
+	VPMADDWD     integerConstants<>+64(SB), Y0, Y0
+	VPMADDUBSW   Y6, Y1, Y1
+	VPMADDWD     integerConstants<>+64(SB), Y1, Y1
+	VMOVUPS      96(DI), Y6
+	VMOVUPS      128(DI), Y7
+	VBROADCASTSS 4(R10), Y8
+	VPMADDUBSW   Y8, Y6, Y9
+	VPMADDWD     integerConstants<>+64(SB), Y9, Y9
+	VPADDD       Y9, Y3, Y3
+	VPMADDUBSW   Y8, Y7, Y8
+	VPMADDWD     integerConstants<>+64(SB), Y8, Y8
+	VPADDD       Y8, Y2, Y2
+	VBROADCASTSS 4(R10)(R9*1), Y8
+	VPMADDUBSW   Y8, Y6, Y9
+	VPMADDWD     integerConstants<>+64(SB), Y9, Y9
+	VPADDD       Y9, Y5, Y5
+	VPMADDUBSW   Y8, Y7, Y8
+	VPMADDWD     integerConstants<>+64(SB), Y8, Y8
+	VPADDD       Y8, Y4, Y4
+	VBROADCASTSS 4(R10)(R9*2), Y8
+	VPMADDUBSW   Y8, Y6, Y6
+	VPMADDWD     integerConstants<>+64(SB), Y6, Y6
+	VPADDD       Y6, Y0, Y0
+	VPMADDUBSW   Y8, Y7, Y6
+	VPMADDWD     integerConstants<>+64(SB), Y6, Y6
+	VPADDD       Y6, Y1, Y1
+	VMOVUPS      160(DI), Y6
+	VMOVUPS      192(DI), Y7
+	VBROADCASTSS 8(R10), Y8
+	VPMADDUBSW   Y8, Y6, Y9
+	VPMADDWD     integerConstants<>+64(SB), Y9, Y9
+	VPADDD       Y9, Y3, Y3
+	VPMADDUBSW   Y8, Y7, Y8
+	VPMADDWD     integerConstants<>+64(SB), Y8, Y8
+	VPADDD       Y8, Y2, Y2
+	VBROADCASTSS 8(R10)(R9*1), Y8
+	VPMADDUBSW   Y8, Y6, Y9
+	VPMADDWD     integerConstants<>+64(SB), Y9, Y9
+	VPADDD       Y9, Y5, Y5
+	VPMADDUBSW   Y8, Y7, Y8
+	VPMADDWD     integerConstants<>+64(SB), Y8, Y8
+	VPADDD       Y8, Y4, Y4
+	VBROADCASTSS 8(R10)(R9*2), Y8
+	VPMADDUBSW   Y8, Y6, Y6
+	VPMADDWD     integerConstants<>+64(SB), Y6, Y6
+	VPADDD       Y6, Y0, Y0
+	VPMADDUBSW   Y8, Y7, Y6
+	VPMADDWD     integerConstants<>+64(SB), Y6, Y6
+	VPADDD       Y6, Y1, Y1
+	VMOVUPS      224(DI), Y6
+	VMOVUPS      256(DI), Y7
+	VBROADCASTSS 12(R10), Y8
+	VPMADDUBSW   Y8, Y6, Y9
+	VPMADDWD     integerConstants<>+64(SB), Y9, Y9
+	VPADDD       Y9, Y3, Y3
+	VPMADDUBSW   Y8, Y7, Y8
+	VPMADDWD     integerConstants<>+64(SB), Y8, Y8
+	VPADDD       Y8, Y2, Y2
+	VBROADCASTSS 12(R10)(R9*1), Y8
+	VPMADDUBSW   Y8, Y6, Y9
+	VPMADDWD     integerConstants<>+64(SB), Y9, Y9
+	VPADDD       Y9, Y5, Y5
+	VPMADDUBSW   Y8, Y7, Y8
+	VPMADDWD     integerConstants<>+64(SB), Y8, Y8
+	VPADDD       Y8, Y4, Y4
+	VBROADCASTSS 12(R10)(R9*2), Y8
+	VPMADDUBSW   Y8, Y6, Y6
+	VPMADDWD     integerConstants<>+64(SB), Y6, Y6
+	VPADDD       Y6, Y0, Y0
+	VPMADDUBSW   Y8, Y7, Y6
+	VPMADDWD     integerConstants<>+64(SB), Y6, Y6
+	VPADDD       Y6, Y1, Y1
+	VMOVUPS      288(DI), Y6
+	VMOVUPS      320(DI), Y7
+	VBROADCASTSS 16(R10), Y8
+	VPMADDUBSW   Y8, Y6, Y9
+	VPMADDWD     integerConstants<>+64(SB), Y9, Y9
+	VPADDD       Y9, Y3, Y3
+	VPMADDUBSW   Y8, Y7, Y8
+	VPMADDWD     integerConstants<>+64(SB), Y8, Y8
+	VPADDD       Y8, Y2, Y2
+	VBROADCASTSS 16(R10)(R9*1), Y8
+	VPMADDUBSW   Y8, Y6, Y9
+	VPMADDWD     integerConstants<>+64(SB), Y9, Y9
+	VPADDD       Y9, Y5, Y5
+	VPMADDUBSW   Y8, Y7, Y8
+	VPMADDWD     integerConstants<>+64(SB), Y8, Y8
+	VPADDD       Y8, Y4, Y4
+	VBROADCASTSS 16(R10)(R9*2), Y8
+	VPMADDUBSW   Y8, Y6, Y6
+	VPMADDWD     integerConstants<>+64(SB), Y6, Y6
+	VPADDD       Y6, Y0, Y0
+	VPMADDUBSW   Y8, Y7, Y6
+	VPMADDWD     integerConstants<>+64(SB), Y6, Y6
+	VPADDD       Y6, Y1, Y1
+	VMOVUPS      352(DI), Y6
+	VMOVUPS      384(DI), Y7
+	VBROADCASTSS 20(R10), Y8
+	VPMADDUBSW   Y8, Y6, Y9
+	VPMADDWD     integerConstants<>+64(SB), Y9, Y9
+	VPADDD       Y9, Y3, Y3
+	VPMADDUBSW   Y8, Y7, Y8
+	VPMADDWD     integerConstants<>+64(SB), Y8, Y8
+	VPADDD       Y8, Y2, Y2
+	VBROADCASTSS 20(R10)(R9*1), Y8
+	VPMADDUBSW   Y8, Y6, Y9
+	VPMADDWD     integerConstants<>+64(SB), Y9, Y9
+	VPADDD       Y9, Y5, Y5
+	VPMADDUBSW   Y8, Y7, Y8
+	VPMADDWD     integerConstants<>+64(SB), Y8, Y8
+	VPADDD       Y8, Y4, Y4
+	VBROADCASTSS 20(R10)(R9*2), Y8
+	VPMADDUBSW   Y8, Y6, Y6
+	VPMADDWD     integerConstants<>+64(SB), Y6, Y6
+	VPADDD       Y6, Y0, Y0
+	VPMADDUBSW   Y8, Y7, Y6
+	VPMADDWD     integerConstants<>+64(SB), Y6, Y6
+	VPADDD       Y6, Y1, Y1
+	VMOVUPS      416(DI), Y6
+	VMOVUPS      448(DI), Y7
+	VBROADCASTSS 24(R10), Y8
+	VPMADDUBSW   Y8, Y6, Y9
+	VPMADDWD     integerConstants<>+64(SB), Y9, Y9
+	VPADDD       Y9, Y3, Y3
+	VPMADDUBSW   Y8, Y7, Y8
+	VPMADDWD     integerConstants<>+64(SB), Y8, Y8
+	VPADDD       Y8, Y2, Y2
+	VBROADCASTSS 24(R10)(R9*1), Y8
+	VPMADDUBSW   Y8, Y6, Y9
+	VPMADDWD     integerConstants<>+64(SB), Y9, Y9
+	VPADDD       Y9, Y5, Y5
+	VPMADDUBSW   Y8, Y7, Y8
+	VPMADDWD     integerConstants<>+64(SB), Y8, Y8
+	VPADDD       Y8, Y4, Y4
+	VBROADCASTSS 24(R10)(R9*2), Y8
+	VPMADDUBSW   Y8, Y6, Y6
+	VPMADDWD     integerConstants<>+64(SB), Y6, Y6
+	VPADDD       Y6, Y0, Y0
+	VPMADDUBSW   Y8, Y7, Y6
+	VPMADDWD     integerConstants<>+64(SB), Y6, Y6
+	VPADDD       Y6, Y1, Y1
+	VMOVUPS      480(DI), Y6
+	VMOVUPS      512(DI), Y7
+	VBROADCASTSS 28(R10), Y8
+	VPMADDUBSW   Y8, Y6, Y9
+	VPMADDWD     integerConstants<>+64(SB), Y9, Y9
+	VPADDD       Y9, Y3, Y3
+	VPMADDUBSW   Y8, Y7, Y8
+	VPMADDWD     integerConstants<>+64(SB), Y8, Y8
+	VPADDD       Y8, Y2, Y2
+	VBROADCASTSS 28(R10)(R9*1), Y8
+	VPMADDUBSW   Y8, Y6, Y9
+	VPMADDWD     integerConstants<>+64(SB), Y9, Y9
+	VPADDD       Y9, Y5, Y5
+	VPMADDUBSW   Y8, Y7, Y8
+	VPMADDWD     integerConstants<>+64(SB), Y8, Y8
+	VPADDD       Y8, Y4, Y4
+	VBROADCASTSS 28(R10)(R9*2), Y8
+	VPMADDUBSW   Y8, Y6, Y6
+	VPMADDWD     integerConstants<>+64(SB), Y6, Y6
+	VPADDD       Y6, Y0, Y0
+	VPMADDUBSW   Y8, Y7, Y6
+	VPMADDWD     integerConstants<>+64(SB), Y6, Y6
+	VPADDD       Y6, Y1, Y1
+	VBROADCASTSS 36(R10), Y6
+	VPSLLD       $0x07, Y6, Y6
+	VPSUBD       Y6, Y3, Y3
+	VCVTDQ2PS    Y3, Y3
+	VPSUBD       Y6, Y2, Y2
+	VCVTDQ2PS    Y2, Y2
+	VBROADCASTSS 36(R10)(R9*1), Y6
+	VPSLLD       $0x07, Y6, Y6
+	VPSUBD       Y6, Y5, Y5
+	VCVTDQ2PS    Y5, Y5
+	VPSUBD       Y6, Y4, Y4
+	VCVTDQ2PS    Y4, Y4
+	VBROADCASTSS 36(R10)(R9*2), Y6
+	VPSLLD       $0x07, Y6, Y6
+	VPSUBD       Y6, Y0, Y0
+	VCVTDQ2PS    Y0, Y0
+	VPSUBD       Y6, Y1, Y1
+	VCVTDQ2PS    Y1, Y1
+	VPMOVZXWD    (DI), Y6
+	VPSLLD       $0x10, Y6, Y6
+	VPMOVZXWD    16(DI), Y7
+	VPSLLD       $0x10, Y7, Y7
+	VBROADCASTSS 32(R10), Y8
+	VMULPS       Y8, Y6, Y9
+	VFMADD213PS  192(AX), Y9, Y3
+	VMOVUPS      Y3, 192(AX)
+	VMULPS       Y8, Y7, Y3
+	VFMADD213PS  288(AX), Y3, Y2
+	VMOVUPS      Y2, 288(AX)
+	VBROADCASTSS 32(R10)(R9*1), Y2
+	VMULPS       Y2, Y6, Y3
+	VFMADD213PS  224(AX), Y3, Y5
+	VMOVUPS      Y5, 224(AX)
+	VMULPS       Y2, Y7, Y2
+	VFMADD213PS  320(AX), Y2, Y4
+	VMOVUPS      Y4, 320(AX)
+	VBROADCASTSS 32(R10)(R9*2), Y2
+	VMULPS       Y2, Y6, Y3
+	VFMADD213PS  256(AX), Y3, Y0
+	VMOVUPS      Y0, 256(AX)
+	VMULPS       Y2, Y7, Y0
+	VFMADD213PS  352(AX), Y0, Y1
+	VMOVUPS      Y1, 352(AX)
+	ADDQ         $0x28, R10
 	ADDQ         $0x00000220, SI
-	DECQ         DI
+	ADDQ         $0x00000220, DI
+	DECQ         R8
 	JNZ          group
 	VMOVUPS      (AX), Y0
 	VMOVUPS      32(AX), Y1
 	VMOVUPS      64(AX), Y2
-	MOVQ         out+0(FP), BX
-	MOVQ         outStride+8(FP), SI
-	SHLQ         $0x02, SI
-	MOVQ         8(CX), DI
-	LEAQ         (BX)(DI*4), BX
-	VMOVUPS      Y0, (BX)
-	ADDQ         SI, BX
-	VMOVUPS      Y1, (BX)
-	ADDQ         SI, BX
-	VMOVUPS      Y2, (BX)
-	ADDQ         SI, BX
+	MOVQ         out+0(FP), SI
+	MOVQ         outStride+8(FP), DI
+	SHLQ         $0x02, DI
+	MOVQ         8(CX), R8
+	LEAQ         (SI)(R8*4), SI
+	VMOVUPS      Y0, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Y1, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Y2, (SI)
+	ADDQ         DI, SI
 	VMOVUPS      96(AX), Y0
 	VMOVUPS      128(AX), Y1
 	VMOVUPS      160(AX), Y2
-	MOVQ         out+0(FP), BX
-	MOVQ         outStride+8(FP), SI
-	SHLQ         $0x02, SI
-	MOVQ         8(CX), DI
-	LEAQ         (BX)(DI*4), BX
-	VMOVUPS      Y0, 32(BX)
-	ADDQ         SI, BX
-	VMOVUPS      Y1, 32(BX)
-	ADDQ         SI, BX
-	VMOVUPS      Y2, 32(BX)
-	ADDQ         SI, BX
-	ADDQ         $0x10, CX
-	SUBQ         $0x01, DX
+	MOVQ         out+0(FP), SI
+	MOVQ         outStride+8(FP), DI
+	SHLQ         $0x02, DI
+	MOVQ         8(CX), R8
+	LEAQ         (SI)(R8*4), SI
+	VMOVUPS      Y0, 32(SI)
+	ADDQ         DI, SI
+	VMOVUPS      Y1, 32(SI)
+	ADDQ         DI, SI
+	VMOVUPS      Y2, 32(SI)
+	ADDQ         DI, SI
+	VMOVUPS      192(AX), Y0
+	VMOVUPS      224(AX), Y1
+	VMOVUPS      256(AX), Y2
+	MOVQ         out+0(FP), SI
+	MOVQ         outStride+8(FP), DI
+	SHLQ         $0x02, DI
+	MOVQ         8(BX), R8
+	LEAQ         (SI)(R8*4), SI
+	VMOVUPS      Y0, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Y1, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Y2, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      288(AX), Y0
+	VMOVUPS      320(AX), Y1
+	VMOVUPS      352(AX), Y2
+	MOVQ         out+0(FP), SI
+	MOVQ         outStride+8(FP), DI
+	SHLQ         $0x02, DI
+	MOVQ         8(BX), BX
+	LEAQ         (SI)(BX*4), SI
+	VMOVUPS      Y0, 32(SI)
+	ADDQ         DI, SI
+	VMOVUPS      Y1, 32(SI)
+	ADDQ         DI, SI
+	VMOVUPS      Y2, 32(SI)
+	ADDQ         DI, SI
+	ADDQ         $0x20, CX
+	SUBQ         $0x02, DX
 	JG           tile
 	VZEROUPPER
 	RET
 
 // func dotInt4AVX2x3(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
-// Requires: AVX, AVX2, FMA3, MMX+
-TEXT ·dotInt4AVX2x3(SB), $224-56
+// Requires: AVX, AVX2, CMOV, FMA3, MMX+
+TEXT ·dotInt4AVX2x3(SB), $416-56
 	LEAQ 31(SP), AX
 	ANDQ $-32, AX
 	MOVQ panels+40(FP), CX
 	MOVQ n+48(FP), DX
 
 tile:
-	MOVQ    (CX), BX
-	MOVQ    b+32(FP), SI
-	LEAQ    (SI)(BX*4), BX
+	// A last panel without a partner is computed twice.
+	LEAQ    16(CX), BX
+	CMPQ    DX, $0x01
+	CMOVQEQ CX, BX
 	MOVQ    (CX), SI
 	MOVQ    b+32(FP), DI
 	LEAQ    (DI)(SI*4), SI
-	MOVQ    groups+24(FP), DI
-	IMUL3Q  $0x28, DI, R8
-	MOVQ    a+16(FP), R9
+	MOVQ    (BX), DI
+	MOVQ    b+32(FP), R8
+	LEAQ    (R8)(DI*4), DI
+	MOVQ    groups+24(FP), R8
+	IMUL3Q  $0x28, R8, R9
+	MOVQ    a+16(FP), R10
 	VPXOR   Y0, Y0, Y0
 	VMOVUPS Y0, (AX)
 	VMOVUPS Y0, 96(AX)
@@ -7016,168 +8355,179 @@ tile:
 	VMOVUPS Y0, 128(AX)
 	VMOVUPS Y0, 64(AX)
 	VMOVUPS Y0, 160(AX)
+	VMOVUPS Y0, 192(AX)
+	VMOVUPS Y0, 288(AX)
+	VMOVUPS Y0, 224(AX)
+	VMOVUPS Y0, 320(AX)
+	VMOVUPS Y0, 256(AX)
+	VMOVUPS Y0, 352(AX)
 
 group:
-	PREFETCHT0   2048(BX)
-	PREFETCHT0   2112(BX)
-	PREFETCHT0   2176(BX)
-	PREFETCHT0   2240(BX)
-	PREFETCHT0   2304(BX)
-	VMOVUPS      32(BX), Y0
+	PREFETCHT0   2048(SI)
+	PREFETCHT0   2112(SI)
+	PREFETCHT0   2176(SI)
+	PREFETCHT0   2240(SI)
+	PREFETCHT0   2304(SI)
+	PREFETCHT0   2048(DI)
+	PREFETCHT0   2112(DI)
+	PREFETCHT0   2176(DI)
+	PREFETCHT0   2240(DI)
+	PREFETCHT0   2304(DI)
+	VMOVUPS      32(SI), Y0
 	VPAND        integerConstants<>+0(SB), Y0, Y0
 	VMOVUPS      64(SI), Y1
 	VPAND        integerConstants<>+0(SB), Y1, Y1
-	VBROADCASTSS (R9), Y2
+	VBROADCASTSS (R10), Y2
 	VPMADDUBSW   Y2, Y0, Y3
 	VPMADDUBSW   Y2, Y1, Y2
-	VBROADCASTSS (R9)(R8*1), Y4
+	VBROADCASTSS (R10)(R9*1), Y4
 	VPMADDUBSW   Y4, Y0, Y5
 	VPMADDUBSW   Y4, Y1, Y4
-	VBROADCASTSS (R9)(R8*2), Y6
+	VBROADCASTSS (R10)(R9*2), Y6
 	VPMADDUBSW   Y6, Y0, Y0
 	VPMADDUBSW   Y6, Y1, Y1
-	VMOVUPS      32(BX), Y6
+	VMOVUPS      32(SI), Y6
 	VPSRLD       $0x04, Y6, Y6
 	VPAND        integerConstants<>+0(SB), Y6, Y6
 	VMOVUPS      64(SI), Y7
 	VPSRLD       $0x04, Y7, Y7
 	VPAND        integerConstants<>+0(SB), Y7, Y7
-	VBROADCASTSS 4(R9), Y8
+	VBROADCASTSS 4(R10), Y8
 	VPMADDUBSW   Y8, Y6, Y9
 	VPADDW       Y9, Y3, Y3
 	VPMADDUBSW   Y8, Y7, Y8
 	VPADDW       Y8, Y2, Y2
-	VBROADCASTSS 4(R9)(R8*1), Y8
+	VBROADCASTSS 4(R10)(R9*1), Y8
 	VPMADDUBSW   Y8, Y6, Y9
 	VPADDW       Y9, Y5, Y5
 	VPMADDUBSW   Y8, Y7, Y8
 	VPADDW       Y8, Y4, Y4
-	VBROADCASTSS 4(R9)(R8*2), Y8
+	VBROADCASTSS 4(R10)(R9*2), Y8
 	VPMADDUBSW   Y8, Y6, Y6
 	VPADDW       Y6, Y0, Y0
 	VPMADDUBSW   Y8, Y7, Y6
 	VPADDW       Y6, Y1, Y1
-	VMOVUPS      96(BX), Y6
+	VMOVUPS      96(SI), Y6
 	VPAND        integerConstants<>+0(SB), Y6, Y6
 	VMOVUPS      128(SI), Y7
 	VPAND        integerConstants<>+0(SB), Y7, Y7
-	VBROADCASTSS 8(R9), Y8
+	VBROADCASTSS 8(R10), Y8
 	VPMADDUBSW   Y8, Y6, Y9
 	VPADDW       Y9, Y3, Y3
 	VPMADDUBSW   Y8, Y7, Y8
 	VPADDW       Y8, Y2, Y2
-	VBROADCASTSS 8(R9)(R8*1), Y8
+	VBROADCASTSS 8(R10)(R9*1), Y8
 	VPMADDUBSW   Y8, Y6, Y9
 	VPADDW       Y9, Y5, Y5
 	VPMADDUBSW   Y8, Y7, Y8
 	VPADDW       Y8, Y4, Y4
-	VBROADCASTSS 8(R9)(R8*2), Y8
+	VBROADCASTSS 8(R10)(R9*2), Y8
 	VPMADDUBSW   Y8, Y6, Y6
 	VPADDW       Y6, Y0, Y0
 	VPMADDUBSW   Y8, Y7, Y6
 	VPADDW       Y6, Y1, Y1
-	VMOVUPS      96(BX), Y6
+	VMOVUPS      96(SI), Y6
 	VPSRLD       $0x04, Y6, Y6
 	VPAND        integerConstants<>+0(SB), Y6, Y6
 	VMOVUPS      128(SI), Y7
 	VPSRLD       $0x04, Y7, Y7
 	VPAND        integerConstants<>+0(SB), Y7, Y7
-	VBROADCASTSS 12(R9), Y8
+	VBROADCASTSS 12(R10), Y8
 	VPMADDUBSW   Y8, Y6, Y9
 	VPADDW       Y9, Y3, Y3
 	VPMADDUBSW   Y8, Y7, Y8
 	VPADDW       Y8, Y2, Y2
-	VBROADCASTSS 12(R9)(R8*1), Y8
+	VBROADCASTSS 12(R10)(R9*1), Y8
 	VPMADDUBSW   Y8, Y6, Y9
 	VPADDW       Y9, Y5, Y5
 	VPMADDUBSW   Y8, Y7, Y8
 	VPADDW       Y8, Y4, Y4
-	VBROADCASTSS 12(R9)(R8*2), Y8
+	VBROADCASTSS 12(R10)(R9*2), Y8
 	VPMADDUBSW   Y8, Y6, Y6
 	VPADDW       Y6, Y0, Y0
 	VPMADDUBSW   Y8, Y7, Y6
 	VPADDW       Y6, Y1, Y1
-	VMOVUPS      160(BX), Y6
+	VMOVUPS      160(SI), Y6
 	VPAND        integerConstants<>+0(SB), Y6, Y6
 	VMOVUPS      192(SI), Y7
 	VPAND        integerConstants<>+0(SB), Y7, Y7
-	VBROADCASTSS 16(R9), Y8
+	VBROADCASTSS 16(R10), Y8
 	VPMADDUBSW   Y8, Y6, Y9
 	VPADDW       Y9, Y3, Y3
 	VPMADDUBSW   Y8, Y7, Y8
 	VPADDW       Y8, Y2, Y2
-	VBROADCASTSS 16(R9)(R8*1), Y8
+	VBROADCASTSS 16(R10)(R9*1), Y8
 	VPMADDUBSW   Y8, Y6, Y9
 	VPADDW       Y9, Y5, Y5
 	VPMADDUBSW   Y8, Y7, Y8
 	VPADDW       Y8, Y4, Y4
-	VBROADCASTSS 16(R9)(R8*2), Y8
+	VBROADCASTSS 16(R10)(R9*2), Y8
 	VPMADDUBSW   Y8, Y6, Y6
 	VPADDW       Y6, Y0, Y0
 	VPMADDUBSW   Y8, Y7, Y6
 	VPADDW       Y6, Y1, Y1
-	VMOVUPS      160(BX), Y6
+	VMOVUPS      160(SI), Y6
 	VPSRLD       $0x04, Y6, Y6
 	VPAND        integerConstants<>+0(SB), Y6, Y6
 	VMOVUPS      192(SI), Y7
 	VPSRLD       $0x04, Y7, Y7
 	VPAND        integerConstants<>+0(SB), Y7, Y7
-	VBROADCASTSS 20(R9), Y8
+	VBROADCASTSS 20(R10), Y8
 	VPMADDUBSW   Y8, Y6, Y9
 	VPADDW       Y9, Y3, Y3
 	VPMADDUBSW   Y8, Y7, Y8
 	VPADDW       Y8, Y2, Y2
-	VBROADCASTSS 20(R9)(R8*1), Y8
+	VBROADCASTSS 20(R10)(R9*1), Y8
 	VPMADDUBSW   Y8, Y6, Y9
 	VPADDW       Y9, Y5, Y5
 	VPMADDUBSW   Y8, Y7, Y8
 	VPADDW       Y8, Y4, Y4
-	VBROADCASTSS 20(R9)(R8*2), Y8
+	VBROADCASTSS 20(R10)(R9*2), Y8
 	VPMADDUBSW   Y8, Y6, Y6
 	VPADDW       Y6, Y0, Y0
 	VPMADDUBSW   Y8, Y7, Y6
 	VPADDW       Y6, Y1, Y1
-	VMOVUPS      224(BX), Y6
+	VMOVUPS      224(SI), Y6
 	VPAND        integerConstants<>+0(SB), Y6, Y6
 	VMOVUPS      256(SI), Y7
 	VPAND        integerConstants<>+0(SB), Y7, Y7
-	VBROADCASTSS 24(R9), Y8
+	VBROADCASTSS 24(R10), Y8
 	VPMADDUBSW   Y8, Y6, Y9
 	VPADDW       Y9, Y3, Y3
 	VPMADDUBSW   Y8, Y7, Y8
 	VPADDW       Y8, Y2, Y2
-	VBROADCASTSS 24(R9)(R8*1), Y8
+	VBROADCASTSS 24(R10)(R9*1), Y8
 	VPMADDUBSW   Y8, Y6, Y9
 	VPADDW       Y9, Y5, Y5
 	VPMADDUBSW   Y8, Y7, Y8
 	VPADDW       Y8, Y4, Y4
-	VBROADCASTSS 24(R9)(R8*2), Y8
+	VBROADCASTSS 24(R10)(R9*2), Y8
 	VPMADDUBSW   Y8, Y6, Y6
 	VPADDW       Y6, Y0, Y0
 	VPMADDUBSW   Y8, Y7, Y6
 	VPADDW       Y6, Y1, Y1
-	VMOVUPS      224(BX), Y6
+	VMOVUPS      224(SI), Y6
 	VPSRLD       $0x04, Y6, Y6
 	VPAND        integerConstants<>+0(SB), Y6, Y6
 	VMOVUPS      256(SI), Y7
 	VPSRLD       $0x04, Y7, Y7
 	VPAND        integerConstants<>+0(SB), Y7, Y7
-	VBROADCASTSS 28(R9), Y8
+	VBROADCASTSS 28(R10), Y8
 	VPMADDUBSW   Y8, Y6, Y9
 	VPADDW       Y9, Y3, Y3
 	VPMADDUBSW   Y8, Y7, Y8
 	VPADDW       Y8, Y2, Y2
-	VBROADCASTSS 28(R9)(R8*1), Y8
+	VBROADCASTSS 28(R10)(R9*1), Y8
 	VPMADDUBSW   Y8, Y6, Y9
 	VPADDW       Y9, Y5, Y5
 	VPMADDUBSW   Y8, Y7, Y8
 	VPADDW       Y8, Y4, Y4
-	VBROADCASTSS 28(R9)(R8*2), Y8
+	VBROADCASTSS 28(R10)(R9*2), Y8
 	VPMADDUBSW   Y8, Y6, Y6
 	VPADDW       Y6, Y0, Y0
 	VPMADDUBSW   Y8, Y7, Y6
 	VPADDW       Y6, Y1, Y1
-	VBROADCASTSS 36(R9), Y6
+	VBROADCASTSS 36(R10), Y6
 	VPSLLD       $0x03, Y6, Y6
 	VPMADDWD     integerConstants<>+64(SB), Y3, Y3
 	VPSUBD       Y6, Y3, Y3
@@ -7185,7 +8535,7 @@ group:
 	VPMADDWD     integerConstants<>+64(SB), Y2, Y2
 	VPSUBD       Y6, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
-	VBROADCASTSS 36(R9)(R8*1), Y6
+	VBROADCASTSS 36(R10)(R9*1), Y6
 	VPSLLD       $0x03, Y6, Y6
 	VPMADDWD     integerConstants<>+64(SB), Y5, Y5
 	VPSUBD       Y6, Y5, Y5
@@ -7193,7 +8543,7 @@ group:
 	VPMADDWD     integerConstants<>+64(SB), Y4, Y4
 	VPSUBD       Y6, Y4, Y4
 	VCVTDQ2PS    Y4, Y4
-	VBROADCASTSS 36(R9)(R8*2), Y6
+	VBROADCASTSS 36(R10)(R9*2), Y6
 	VPSLLD       $0x03, Y6, Y6
 	VPMADDWD     integerConstants<>+64(SB), Y0, Y0
 	VPSUBD       Y6, Y0, Y0
@@ -7201,73 +8551,304 @@ group:
 	VPMADDWD     integerConstants<>+64(SB), Y1, Y1
 	VPSUBD       Y6, Y1, Y1
 	VCVTDQ2PS    Y1, Y1
-	VPMOVZXWD    (BX), Y6
+	VPMOVZXWD    (SI), Y6
 	VPSLLD       $0x10, Y6, Y6
 	VPMOVZXWD    16(SI), Y7
 	VPSLLD       $0x10, Y7, Y7
-	VBROADCASTSS 32(R9), Y8
+	VBROADCASTSS 32(R10), Y8
 	VMULPS       Y8, Y6, Y9
 	VFMADD213PS  (AX), Y9, Y3
 	VMOVUPS      Y3, (AX)
 	VMULPS       Y8, Y7, Y3
 	VFMADD213PS  96(AX), Y3, Y2
 	VMOVUPS      Y2, 96(AX)
-	VBROADCASTSS 32(R9)(R8*1), Y2
+	VBROADCASTSS 32(R10)(R9*1), Y2
 	VMULPS       Y2, Y6, Y3
 	VFMADD213PS  32(AX), Y3, Y5
 	VMOVUPS      Y5, 32(AX)
 	VMULPS       Y2, Y7, Y2
 	VFMADD213PS  128(AX), Y2, Y4
 	VMOVUPS      Y4, 128(AX)
-	VBROADCASTSS 32(R9)(R8*2), Y2
+	VBROADCASTSS 32(R10)(R9*2), Y2
 	VMULPS       Y2, Y6, Y3
 	VFMADD213PS  64(AX), Y3, Y0
 	VMOVUPS      Y0, 64(AX)
 	VMULPS       Y2, Y7, Y0
 	VFMADD213PS  160(AX), Y0, Y1
 	VMOVUPS      Y1, 160(AX)
-	ADDQ         $0x28, R9
-	ADDQ         $0x00000120, BX
+	VMOVUPS      32(DI), Y0
+	VPAND        integerConstants<>+0(SB), Y0, Y0
+	VMOVUPS      64(DI), Y1
+	VPAND        integerConstants<>+0(SB), Y1, Y1
+	VBROADCASTSS (R10), Y2
+	VPMADDUBSW   Y2, Y0, Y3
+	VPMADDUBSW   Y2, Y1, Y2
+	VBROADCASTSS (R10)(R9*1), Y4
+	VPMADDUBSW   Y4, Y0, Y5
+	VPMADDUBSW   Y4, Y1, Y4
+	VBROADCASTSS (R10)(R9*2), Y6
+	VPMADDUBSW   Y6, Y0, Y0
+	VPMADDUBSW   Y6, Y1, Y1
+	VMOVUPS      32(DI), Y6
+	VPSRLD       $0x04, Y6, Y6
+	VPAND        integerConstants<>+0(SB), Y6, Y6
+	VMOVUPS      64(DI), Y7
+	VPSRLD       $0x04, Y7, Y7
+	VPAND        integerConstants<>+0(SB), Y7, Y7
+	VBROADCASTSS 4(R10), Y8
+	VPMADDUBSW   Y8, Y6, Y9
+	VPADDW       Y9, Y3, Y3
+	VPMADDUBSW   Y8, Y7, Y8
+	VPADDW       Y8, Y2, Y2
+	VBROADCASTSS 4(R10)(R9*1), Y8
+	VPMADDUBSW   Y8, Y6, Y9
+	VPADDW       Y9, Y5, Y5
+	VPMADDUBSW   Y8, Y7, Y8
+	VPADDW       Y8, Y4, Y4
+	VBROADCASTSS 4(R10)(R9*2), Y8
+	VPMADDUBSW   Y8, Y6, Y6
+	VPADDW       Y6, Y0, Y0
+	VPMADDUBSW   Y8, Y7, Y6
+	VPADDW       Y6, Y1, Y1
+	VMOVUPS      96(DI), Y6
+	VPAND        integerConstants<>+0(SB), Y6, Y6
+	VMOVUPS      128(DI), Y7
+	VPAND        integerConstants<>+0(SB), Y7, Y7
+	VBROADCASTSS 8(R10), Y8
+	VPMADDUBSW   Y8, Y6, Y9
+	VPADDW       Y9, Y3, Y3
+	VPMADDUBSW   Y8, Y7, Y8
+	VPADDW       Y8, Y2, Y2
+	VBROADCASTSS 8(R10)(R9*1), Y8
+	VPMADDUBSW   Y8, Y6, Y9
+	VPADDW       Y9, Y5, Y5
+	VPMADDUBSW   Y8, Y7, Y8
+	VPADDW       Y8, Y4, Y4
+	VBROADCASTSS 8(R10)(R9*2), Y8
+	VPMADDUBSW   Y8, Y6, Y6
+	VPADDW       Y6, Y0, Y0
+	VPMADDUBSW   Y8, Y7, Y6
+	VPADDW       Y6, Y1, Y1
+	VMOVUPS      96(DI), Y6
+	VPSRLD       $0x04, Y6, Y6
+	VPAND        integerConstants<>+0(SB), Y6, Y6
+	VMOVUPS      128(DI), Y7
+	VPSRLD       $0x04, Y7, Y7
+	VPAND        integerConstants<>+0(SB), Y7, Y7
+	VBROADCASTSS 12(R10), Y8
+	VPMADDUBSW   Y8, Y6, Y9
+	VPADDW       Y9, Y3, Y3
+	VPMADDUBSW   Y8, Y7, Y8
+	VPADDW       Y8, Y2, Y2
+	VBROADCASTSS 12(R10)(R9*1), Y8
+	VPMADDUBSW   Y8, Y6, Y9
+	VPADDW       Y9, Y5, Y5
+	VPMADDUBSW   Y8, Y7, Y8
+	VPADDW       Y8, Y4, Y4
+	VBROADCASTSS 12(R10)(R9*2), Y8
+	VPMADDUBSW   Y8, Y6, Y6
+	VPADDW       Y6, Y0, Y0
+	VPMADDUBSW   Y8, Y7, Y6
+	VPADDW       Y6, Y1, Y1
+	VMOVUPS      160(DI), Y6
+	VPAND        integerConstants<>+0(SB), Y6, Y6
+	VMOVUPS      192(DI), Y7
+	VPAND        integerConstants<>+0(SB), Y7, Y7
+	VBROADCASTSS 16(R10), Y8
+	VPMADDUBSW   Y8, Y6, Y9
+	VPADDW       Y9, Y3, Y3
+	VPMADDUBSW   Y8, Y7, Y8
+	VPADDW       Y8, Y2, Y2
+	VBROADCASTSS 16(R10)(R9*1), Y8
+	VPMADDUBSW   Y8, Y6, Y9
+	VPADDW       Y9, Y5, Y5
+	VPMADDUBSW   Y8, Y7, Y8
+	VPADDW       Y8, Y4, Y4
+	VBROADCASTSS 16(R10)(R9*2), Y8
+	VPMADDUBSW   Y8, Y6, Y6
+	VPADDW       Y6, Y0, Y0
+	VPMADDUBSW   Y8, Y7, Y6
+	VPADDW       Y6, Y1, Y1
+	VMOVUPS      160(DI), Y6
+	VPSRLD       $0x04, Y6, Y6
+	VPAND        integerConstants<>+0(SB), Y6, Y6
+	VMOVUPS      192(DI), Y7
+	VPSRLD       $0x04, Y7, Y7
+	VPAND        integerConstants<>+0(SB), Y7, Y7
+	VBROADCASTSS 20(R10), Y8
+	VPMADDUBSW   Y8, Y6, Y9
+	VPADDW       Y9, Y3, Y3
+	VPMADDUBSW   Y8, Y7, Y8
+	VPADDW       Y8, Y2, Y2
+	VBROADCASTSS 20(R10)(R9*1), Y8
+	VPMADDUBSW   Y8, Y6, Y9
+	VPADDW       Y9, Y5, Y5
+	VPMADDUBSW   Y8, Y7, Y8
+	VPADDW       Y8, Y4, Y4
+	VBROADCASTSS 20(R10)(R9*2), Y8
+	VPMADDUBSW   Y8, Y6, Y6
+	VPADDW       Y6, Y0, Y0
+	VPMADDUBSW   Y8, Y7, Y6
+	VPADDW       Y6, Y1, Y1
+	VMOVUPS      224(DI), Y6
+	VPAND        integerConstants<>+0(SB), Y6, Y6
+	VMOVUPS      256(DI), Y7
+	VPAND        integerConstants<>+0(SB), Y7, Y7
+	VBROADCASTSS 24(R10), Y8
+	VPMADDUBSW   Y8, Y6, Y9
+	VPADDW       Y9, Y3, Y3
+	VPMADDUBSW   Y8, Y7, Y8
+	VPADDW       Y8, Y2, Y2
+	VBROADCASTSS 24(R10)(R9*1), Y8
+	VPMADDUBSW   Y8, Y6, Y9
+	VPADDW       Y9, Y5, Y5
+	VPMADDUBSW   Y8, Y7, Y8
+	VPADDW       Y8, Y4, Y4
+	VBROADCASTSS 24(R10)(R9*2), Y8
+	VPMADDUBSW   Y8, Y6, Y6
+	VPADDW       Y6, Y0, Y0
+	VPMADDUBSW   Y8, Y7, Y6
+	VPADDW       Y6, Y1, Y1
+	VMOVUPS      224(DI), Y6
+	VPSRLD       $0x04, Y6, Y6
+	VPAND        integerConstants<>+0(SB), Y6, Y6
+	VMOVUPS      256(DI), Y7
+	VPSRLD       $0x04, Y7, Y7
+	VPAND        integerConstants<>+0(SB), Y7, Y7
+	VBROADCASTSS 28(R10), Y8
+	VPMADDUBSW   Y8, Y6, Y9
+	VPADDW       Y9, Y3, Y3
+	VPMADDUBSW   Y8, Y7, Y8
+	VPADDW       Y8, Y2, Y2
+	VBROADCASTSS 28(R10)(R9*1), Y8
+	VPMADDUBSW   Y8, Y6, Y9
+	VPADDW       Y9, Y5, Y5
+	VPMADDUBSW   Y8, Y7, Y8
+	VPADDW       Y8, Y4, Y4
+	VBROADCASTSS 28(R10)(R9*2), Y8
+	VPMADDUBSW   Y8, Y6, Y6
+	VPADDW       Y6, Y0, Y0
+	VPMADDUBSW   Y8, Y7, Y6
+	VPADDW       Y6, Y1, Y1
+	VBROADCASTSS 36(R10), Y6
+	VPSLLD       $0x03, Y6, Y6
+	VPMADDWD     integerConstants<>+64(SB), Y3, Y3
+	VPSUBD       Y6, Y3, Y3
+	VCVTDQ2PS    Y3, Y3
+	VPMADDWD     integerConstants<>+64(SB), Y2, Y2
+	VPSUBD       Y6, Y2, Y2
+	VCVTDQ2PS    Y2, Y2
+	VBROADCASTSS 36(R10)(R9*1), Y6
+	VPSLLD       $0x03, Y6, Y6
+	VPMADDWD     integerConstants<>+64(SB), Y5, Y5
+	VPSUBD       Y6, Y5, Y5
+	VCVTDQ2PS    Y5, Y5
+	VPMADDWD     integerConstants<>+64(SB), Y4, Y4
+	VPSUBD       Y6, Y4, Y4
+	VCVTDQ2PS    Y4, Y4
+	VBROADCASTSS 36(R10)(R9*2), Y6
+	VPSLLD       $0x03, Y6, Y6
+	VPMADDWD     integerConstants<>+64(SB), Y0, Y0
+	VPSUBD       Y6, Y0, Y0
+	VCVTDQ2PS    Y0, Y0
+	VPMADDWD     integerConstants<>+64(SB), Y1, Y1
+	VPSUBD       Y6, Y1, Y1
+	VCVTDQ2PS    Y1, Y1
+	VPMOVZXWD    (DI), Y6
+	VPSLLD       $0x10, Y6, Y6
+	VPMOVZXWD    16(DI), Y7
+	VPSLLD       $0x10, Y7, Y7
+	VBROADCASTSS 32(R10), Y8
+	VMULPS       Y8, Y6, Y9
+	VFMADD213PS  192(AX), Y9, Y3
+	VMOVUPS      Y3, 192(AX)
+	VMULPS       Y8, Y7, Y3
+	VFMADD213PS  288(AX), Y3, Y2
+	VMOVUPS      Y2, 288(AX)
+	VBROADCASTSS 32(R10)(R9*1), Y2
+	VMULPS       Y2, Y6, Y3
+	VFMADD213PS  224(AX), Y3, Y5
+	VMOVUPS      Y5, 224(AX)
+	VMULPS       Y2, Y7, Y2
+	VFMADD213PS  320(AX), Y2, Y4
+	VMOVUPS      Y4, 320(AX)
+	VBROADCASTSS 32(R10)(R9*2), Y2
+	VMULPS       Y2, Y6, Y3
+	VFMADD213PS  256(AX), Y3, Y0
+	VMOVUPS      Y0, 256(AX)
+	VMULPS       Y2, Y7, Y0
+	VFMADD213PS  352(AX), Y0, Y1
+	VMOVUPS      Y1, 352(AX)
+	ADDQ         $0x28, R10
 	ADDQ         $0x00000120, SI
-	DECQ         DI
+	ADDQ         $0x00000120, DI
+	DECQ         R8
 	JNZ          group
 	VMOVUPS      (AX), Y0
 	VMOVUPS      32(AX), Y1
 	VMOVUPS      64(AX), Y2
-	MOVQ         out+0(FP), BX
-	MOVQ         outStride+8(FP), SI
-	SHLQ         $0x02, SI
-	MOVQ         8(CX), DI
-	LEAQ         (BX)(DI*4), BX
-	VMOVUPS      Y0, (BX)
-	ADDQ         SI, BX
-	VMOVUPS      Y1, (BX)
-	ADDQ         SI, BX
-	VMOVUPS      Y2, (BX)
-	ADDQ         SI, BX
+	MOVQ         out+0(FP), SI
+	MOVQ         outStride+8(FP), DI
+	SHLQ         $0x02, DI
+	MOVQ         8(CX), R8
+	LEAQ         (SI)(R8*4), SI
+	VMOVUPS      Y0, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Y1, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Y2, (SI)
+	ADDQ         DI, SI
 	VMOVUPS      96(AX), Y0
 	VMOVUPS      128(AX), Y1
 	VMOVUPS      160(AX), Y2
-	MOVQ         out+0(FP), BX
-	MOVQ         outStride+8(FP), SI
-	SHLQ         $0x02, SI
-	MOVQ         8(CX), DI
-	LEAQ         (BX)(DI*4), BX
-	VMOVUPS      Y0, 32(BX)
-	ADDQ         SI, BX
-	VMOVUPS      Y1, 32(BX)
-	ADDQ         SI, BX
-	VMOVUPS      Y2, 32(BX)
-	ADDQ         SI, BX
-	ADDQ         $0x10, CX
-	SUBQ         $0x01, DX
+	MOVQ         out+0(FP), SI
+	MOVQ         outStride+8(FP), DI
+	SHLQ         $0x02, DI
+	MOVQ         8(CX), R8
+	LEAQ         (SI)(R8*4), SI
+	VMOVUPS      Y0, 32(SI)
+	ADDQ         DI, SI
+	VMOVUPS      Y1, 32(SI)
+	ADDQ         DI, SI
+	VMOVUPS      Y2, 32(SI)
+	ADDQ         DI, SI
+	VMOVUPS      192(AX), Y0
+	VMOVUPS      224(AX), Y1
+	VMOVUPS      256(AX), Y2
+	MOVQ         out+0(FP), SI
+	MOVQ         outStride+8(FP), DI
+	SHLQ         $0x02, DI
+	MOVQ         8(BX), R8
+	LEAQ         (SI)(R8*4), SI
+	VMOVUPS      Y0, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Y1, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Y2, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      288(AX), Y0
+	VMOVUPS      320(AX), Y1
+	VMOVUPS      352(AX), Y2
+	MOVQ         out+0(FP), SI
+	MOVQ         outStride+8(FP), DI
+	SHLQ         $0x02, DI
+	MOVQ         8(BX), BX
+	LEAQ         (SI)(BX*4), SI
+	VMOVUPS      Y0, 32(SI)
+	ADDQ         DI, SI
+	VMOVUPS      Y1, 32(SI)
+	ADDQ         DI, SI
+	VMOVUPS      Y2, 32(SI)
+	ADDQ         DI, SI
+	ADDQ         $0x20, CX
+	SUBQ         $0x02, DX
 	JG           tile
 	VZEROUPPER
 	RET
 
 // func dotInt8AVX2x4(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
 // Requires: AVX, AVX2, FMA3, MMX+
-TEXT ·dotInt8AVX2x4(SB), $288-56
+TEXT ·dotInt8AVX2x4(SB), $544-56
 	LEAQ 31(SP), AX
 	ANDQ $-32, AX
 	MOVQ panels+40(FP), CX
@@ -7277,13 +8858,10 @@ tile:
 	MOVQ    (CX), BX
 	MOVQ    b+32(FP), SI
 	LEAQ    (SI)(BX*4), BX
-	MOVQ    (CX), SI
-	MOVQ    b+32(FP), DI
-	LEAQ    (DI)(SI*4), SI
-	MOVQ    groups+24(FP), DI
-	IMUL3Q  $0x28, DI, R8
-	MOVQ    a+16(FP), R9
-	LEAQ    (R8)(R8*2), R10
+	MOVQ    groups+24(FP), SI
+	IMUL3Q  $0x28, SI, DI
+	MOVQ    a+16(FP), R8
+	LEAQ    (DI)(DI*2), R9
 	VPXOR   Y0, Y0, Y0
 	VMOVUPS Y0, (AX)
 	VMOVUPS Y0, 128(AX)
@@ -7305,51 +8883,51 @@ group:
 	PREFETCHT0   2496(BX)
 	PREFETCHT0   2560(BX)
 	VMOVUPS      32(BX), Y0
-	VMOVUPS      64(SI), Y1
-	VBROADCASTSS (R9), Y2
+	VMOVUPS      64(BX), Y1
+	VBROADCASTSS (R8), Y2
 	VPMADDUBSW   Y2, Y0, Y3
 	VPMADDWD     integerConstants<>+64(SB), Y3, Y3
 	VPMADDUBSW   Y2, Y1, Y2
 	VPMADDWD     integerConstants<>+64(SB), Y2, Y2
-	VBROADCASTSS (R9)(R8*1), Y4
+	VBROADCASTSS (R8)(DI*1), Y4
 	VPMADDUBSW   Y4, Y0, Y5
 	VPMADDWD     integerConstants<>+64(SB), Y5, Y5
 	VPMADDUBSW   Y4, Y1, Y4
 	VPMADDWD     integerConstants<>+64(SB), Y4, Y4
-	VBROADCASTSS (R9)(R8*2), Y6
+	VBROADCASTSS (R8)(DI*2), Y6
 	VPMADDUBSW   Y6, Y0, Y7
 	VPMADDWD     integerConstants<>+64(SB), Y7, Y7
 	VPMADDUBSW   Y6, Y1, Y6
 	VPMADDWD     integerConstants<>+64(SB), Y6, Y6
-	VBROADCASTSS (R9)(R10*1), Y8
+	VBROADCASTSS (R8)(R9*1), Y8
 	VPMADDUBSW   Y8, Y0, Y0
 	VPMADDWD     integerConstants<>+64(SB), Y0, Y0
 	VPMADDUBSW   Y8, Y1, Y1
 	VPMADDWD     integerConstants<>+64(SB), Y1, Y1
 	VMOVUPS      96(BX), Y8
-	VMOVUPS      128(SI), Y9
-	VBROADCASTSS 4(R9), Y10
+	VMOVUPS      128(BX), Y9
+	VBROADCASTSS 4(R8), Y10
 	VPMADDUBSW   Y10, Y8, Y11
 	VPMADDWD     integerConstants<>+64(SB), Y11, Y11
 	VPADDD       Y11, Y3, Y3
 	VPMADDUBSW   Y10, Y9, Y10
 	VPMADDWD     integerConstants<>+64(SB), Y10, Y10
 	VPADDD       Y10, Y2, Y2
-	VBROADCASTSS 4(R9)(R8*1), Y10
+	VBROADCASTSS 4(R8)(DI*1), Y10
 	VPMADDUBSW   Y10, Y8, Y11
 	VPMADDWD     integerConstants<>+64(SB), Y11, Y11
 	VPADDD       Y11, Y5, Y5
 	VPMADDUBSW   Y10, Y9, Y10
 	VPMADDWD     integerConstants<>+64(SB), Y10, Y10
 	VPADDD       Y10, Y4, Y4
-	VBROADCASTSS 4(R9)(R8*2), Y10
+	VBROADCASTSS 4(R8)(DI*2), Y10
 	VPMADDUBSW   Y10, Y8, Y11
 	VPMADDWD     integerConstants<>+64(SB), Y11, Y11
 	VPADDD       Y11, Y7, Y7
 	VPMADDUBSW   Y10, Y9, Y10
 	VPMADDWD     integerConstants<>+64(SB), Y10, Y10
 	VPADDD       Y10, Y6, Y6
-	VBROADCASTSS 4(R9)(R10*1), Y10
+	VBROADCASTSS 4(R8)(R9*1), Y10
 	VPMADDUBSW   Y10, Y8, Y8
 	VPMADDWD     integerConstants<>+64(SB), Y8, Y8
 	VPADDD       Y8, Y0, Y0
@@ -7357,29 +8935,29 @@ group:
 	VPMADDWD     integerConstants<>+64(SB), Y8, Y8
 	VPADDD       Y8, Y1, Y1
 	VMOVUPS      160(BX), Y8
-	VMOVUPS      192(SI), Y9
-	VBROADCASTSS 8(R9), Y10
+	VMOVUPS      192(BX), Y9
+	VBROADCASTSS 8(R8), Y10
 	VPMADDUBSW   Y10, Y8, Y11
 	VPMADDWD     integerConstants<>+64(SB), Y11, Y11
 	VPADDD       Y11, Y3, Y3
 	VPMADDUBSW   Y10, Y9, Y10
 	VPMADDWD     integerConstants<>+64(SB), Y10, Y10
 	VPADDD       Y10, Y2, Y2
-	VBROADCASTSS 8(R9)(R8*1), Y10
+	VBROADCASTSS 8(R8)(DI*1), Y10
 	VPMADDUBSW   Y10, Y8, Y11
 	VPMADDWD     integerConstants<>+64(SB), Y11, Y11
 	VPADDD       Y11, Y5, Y5
 	VPMADDUBSW   Y10, Y9, Y10
 	VPMADDWD     integerConstants<>+64(SB), Y10, Y10
 	VPADDD       Y10, Y4, Y4
-	VBROADCASTSS 8(R9)(R8*2), Y10
+	VBROADCASTSS 8(R8)(DI*2), Y10
 	VPMADDUBSW   Y10, Y8, Y11
 	VPMADDWD     integerConstants<>+64(SB), Y11, Y11
 	VPADDD       Y11, Y7, Y7
 	VPMADDUBSW   Y10, Y9, Y10
 	VPMADDWD     integerConstants<>+64(SB), Y10, Y10
 	VPADDD       Y10, Y6, Y6
-	VBROADCASTSS 8(R9)(R10*1), Y10
+	VBROADCASTSS 8(R8)(R9*1), Y10
 	VPMADDUBSW   Y10, Y8, Y8
 	VPMADDWD     integerConstants<>+64(SB), Y8, Y8
 	VPADDD       Y8, Y0, Y0
@@ -7387,29 +8965,29 @@ group:
 	VPMADDWD     integerConstants<>+64(SB), Y8, Y8
 	VPADDD       Y8, Y1, Y1
 	VMOVUPS      224(BX), Y8
-	VMOVUPS      256(SI), Y9
-	VBROADCASTSS 12(R9), Y10
+	VMOVUPS      256(BX), Y9
+	VBROADCASTSS 12(R8), Y10
 	VPMADDUBSW   Y10, Y8, Y11
 	VPMADDWD     integerConstants<>+64(SB), Y11, Y11
 	VPADDD       Y11, Y3, Y3
 	VPMADDUBSW   Y10, Y9, Y10
 	VPMADDWD     integerConstants<>+64(SB), Y10, Y10
 	VPADDD       Y10, Y2, Y2
-	VBROADCASTSS 12(R9)(R8*1), Y10
+	VBROADCASTSS 12(R8)(DI*1), Y10
 	VPMADDUBSW   Y10, Y8, Y11
 	VPMADDWD     integerConstants<>+64(SB), Y11, Y11
 	VPADDD       Y11, Y5, Y5
 	VPMADDUBSW   Y10, Y9, Y10
 	VPMADDWD     integerConstants<>+64(SB), Y10, Y10
 	VPADDD       Y10, Y4, Y4
-	VBROADCASTSS 12(R9)(R8*2), Y10
+	VBROADCASTSS 12(R8)(DI*2), Y10
 	VPMADDUBSW   Y10, Y8, Y11
 	VPMADDWD     integerConstants<>+64(SB), Y11, Y11
 	VPADDD       Y11, Y7, Y7
 	VPMADDUBSW   Y10, Y9, Y10
 	VPMADDWD     integerConstants<>+64(SB), Y10, Y10
 	VPADDD       Y10, Y6, Y6
-	VBROADCASTSS 12(R9)(R10*1), Y10
+	VBROADCASTSS 12(R8)(R9*1), Y10
 	VPMADDUBSW   Y10, Y8, Y8
 	VPMADDWD     integerConstants<>+64(SB), Y8, Y8
 	VPADDD       Y8, Y0, Y0
@@ -7417,29 +8995,29 @@ group:
 	VPMADDWD     integerConstants<>+64(SB), Y8, Y8
 	VPADDD       Y8, Y1, Y1
 	VMOVUPS      288(BX), Y8
-	VMOVUPS      320(SI), Y9
-	VBROADCASTSS 16(R9), Y10
+	VMOVUPS      320(BX), Y9
+	VBROADCASTSS 16(R8), Y10
 	VPMADDUBSW   Y10, Y8, Y11
 	VPMADDWD     integerConstants<>+64(SB), Y11, Y11
 	VPADDD       Y11, Y3, Y3
 	VPMADDUBSW   Y10, Y9, Y10
 	VPMADDWD     integerConstants<>+64(SB), Y10, Y10
 	VPADDD       Y10, Y2, Y2
-	VBROADCASTSS 16(R9)(R8*1), Y10
+	VBROADCASTSS 16(R8)(DI*1), Y10
 	VPMADDUBSW   Y10, Y8, Y11
 	VPMADDWD     integerConstants<>+64(SB), Y11, Y11
 	VPADDD       Y11, Y5, Y5
 	VPMADDUBSW   Y10, Y9, Y10
 	VPMADDWD     integerConstants<>+64(SB), Y10, Y10
 	VPADDD       Y10, Y4, Y4
-	VBROADCASTSS 16(R9)(R8*2), Y10
+	VBROADCASTSS 16(R8)(DI*2), Y10
 	VPMADDUBSW   Y10, Y8, Y11
 	VPMADDWD     integerConstants<>+64(SB), Y11, Y11
 	VPADDD       Y11, Y7, Y7
 	VPMADDUBSW   Y10, Y9, Y10
 	VPMADDWD     integerConstants<>+64(SB), Y10, Y10
 	VPADDD       Y10, Y6, Y6
-	VBROADCASTSS 16(R9)(R10*1), Y10
+	VBROADCASTSS 16(R8)(R9*1), Y10
 	VPMADDUBSW   Y10, Y8, Y8
 	VPMADDWD     integerConstants<>+64(SB), Y8, Y8
 	VPADDD       Y8, Y0, Y0
@@ -7447,29 +9025,29 @@ group:
 	VPMADDWD     integerConstants<>+64(SB), Y8, Y8
 	VPADDD       Y8, Y1, Y1
 	VMOVUPS      352(BX), Y8
-	VMOVUPS      384(SI), Y9
-	VBROADCASTSS 20(R9), Y10
+	VMOVUPS      384(BX), Y9
+	VBROADCASTSS 20(R8), Y10
 	VPMADDUBSW   Y10, Y8, Y11
 	VPMADDWD     integerConstants<>+64(SB), Y11, Y11
 	VPADDD       Y11, Y3, Y3
 	VPMADDUBSW   Y10, Y9, Y10
 	VPMADDWD     integerConstants<>+64(SB), Y10, Y10
 	VPADDD       Y10, Y2, Y2
-	VBROADCASTSS 20(R9)(R8*1), Y10
+	VBROADCASTSS 20(R8)(DI*1), Y10
 	VPMADDUBSW   Y10, Y8, Y11
 	VPMADDWD     integerConstants<>+64(SB), Y11, Y11
 	VPADDD       Y11, Y5, Y5
 	VPMADDUBSW   Y10, Y9, Y10
 	VPMADDWD     integerConstants<>+64(SB), Y10, Y10
 	VPADDD       Y10, Y4, Y4
-	VBROADCASTSS 20(R9)(R8*2), Y10
+	VBROADCASTSS 20(R8)(DI*2), Y10
 	VPMADDUBSW   Y10, Y8, Y11
 	VPMADDWD     integerConstants<>+64(SB), Y11, Y11
 	VPADDD       Y11, Y7, Y7
 	VPMADDUBSW   Y10, Y9, Y10
 	VPMADDWD     integerConstants<>+64(SB), Y10, Y10
 	VPADDD       Y10, Y6, Y6
-	VBROADCASTSS 20(R9)(R10*1), Y10
+	VBROADCASTSS 20(R8)(R9*1), Y10
 	VPMADDUBSW   Y10, Y8, Y8
 	VPMADDWD     integerConstants<>+64(SB), Y8, Y8
 	VPADDD       Y8, Y0, Y0
@@ -7477,29 +9055,29 @@ group:
 	VPMADDWD     integerConstants<>+64(SB), Y8, Y8
 	VPADDD       Y8, Y1, Y1
 	VMOVUPS      416(BX), Y8
-	VMOVUPS      448(SI), Y9
-	VBROADCASTSS 24(R9), Y10
+	VMOVUPS      448(BX), Y9
+	VBROADCASTSS 24(R8), Y10
 	VPMADDUBSW   Y10, Y8, Y11
 	VPMADDWD     integerConstants<>+64(SB), Y11, Y11
 	VPADDD       Y11, Y3, Y3
 	VPMADDUBSW   Y10, Y9, Y10
 	VPMADDWD     integerConstants<>+64(SB), Y10, Y10
 	VPADDD       Y10, Y2, Y2
-	VBROADCASTSS 24(R9)(R8*1), Y10
+	VBROADCASTSS 24(R8)(DI*1), Y10
 	VPMADDUBSW   Y10, Y8, Y11
 	VPMADDWD     integerConstants<>+64(SB), Y11, Y11
 	VPADDD       Y11, Y5, Y5
 	VPMADDUBSW   Y10, Y9, Y10
 	VPMADDWD     integerConstants<>+64(SB), Y10, Y10
 	VPADDD       Y10, Y4, Y4
-	VBROADCASTSS 24(R9)(R8*2), Y10
+	VBROADCASTSS 24(R8)(DI*2), Y10
 	VPMADDUBSW   Y10, Y8, Y11
 	VPMADDWD     integerConstants<>+64(SB), Y11, Y11
 	VPADDD       Y11, Y7, Y7
 	VPMADDUBSW   Y10, Y9, Y10
 	VPMADDWD     integerConstants<>+64(SB), Y10, Y10
 	VPADDD       Y10, Y6, Y6
-	VBROADCASTSS 24(R9)(R10*1), Y10
+	VBROADCASTSS 24(R8)(R9*1), Y10
 	VPMADDUBSW   Y10, Y8, Y8
 	VPMADDWD     integerConstants<>+64(SB), Y8, Y8
 	VPADDD       Y8, Y0, Y0
@@ -7507,54 +9085,54 @@ group:
 	VPMADDWD     integerConstants<>+64(SB), Y8, Y8
 	VPADDD       Y8, Y1, Y1
 	VMOVUPS      480(BX), Y8
-	VMOVUPS      512(SI), Y9
-	VBROADCASTSS 28(R9), Y10
+	VMOVUPS      512(BX), Y9
+	VBROADCASTSS 28(R8), Y10
 	VPMADDUBSW   Y10, Y8, Y11
 	VPMADDWD     integerConstants<>+64(SB), Y11, Y11
 	VPADDD       Y11, Y3, Y3
 	VPMADDUBSW   Y10, Y9, Y10
 	VPMADDWD     integerConstants<>+64(SB), Y10, Y10
 	VPADDD       Y10, Y2, Y2
-	VBROADCASTSS 28(R9)(R8*1), Y10
+	VBROADCASTSS 28(R8)(DI*1), Y10
 	VPMADDUBSW   Y10, Y8, Y11
 	VPMADDWD     integerConstants<>+64(SB), Y11, Y11
 	VPADDD       Y11, Y5, Y5
 	VPMADDUBSW   Y10, Y9, Y10
 	VPMADDWD     integerConstants<>+64(SB), Y10, Y10
 	VPADDD       Y10, Y4, Y4
-	VBROADCASTSS 28(R9)(R8*2), Y10
+	VBROADCASTSS 28(R8)(DI*2), Y10
 	VPMADDUBSW   Y10, Y8, Y11
 	VPMADDWD     integerConstants<>+64(SB), Y11, Y11
 	VPADDD       Y11, Y7, Y7
 	VPMADDUBSW   Y10, Y9, Y10
 	VPMADDWD     integerConstants<>+64(SB), Y10, Y10
 	VPADDD       Y10, Y6, Y6
-	VBROADCASTSS 28(R9)(R10*1), Y10
+	VBROADCASTSS 28(R8)(R9*1), Y10
 	VPMADDUBSW   Y10, Y8, Y8
 	VPMADDWD     integerConstants<>+64(SB), Y8, Y8
 	VPADDD       Y8, Y0, Y0
 	VPMADDUBSW   Y10, Y9, Y8
 	VPMADDWD     integerConstants<>+64(SB), Y8, Y8
 	VPADDD       Y8, Y1, Y1
-	VBROADCASTSS 36(R9), Y8
+	VBROADCASTSS 36(R8), Y8
 	VPSLLD       $0x07, Y8, Y8
 	VPSUBD       Y8, Y3, Y3
 	VCVTDQ2PS    Y3, Y3
 	VPSUBD       Y8, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
-	VBROADCASTSS 36(R9)(R8*1), Y8
+	VBROADCASTSS 36(R8)(DI*1), Y8
 	VPSLLD       $0x07, Y8, Y8
 	VPSUBD       Y8, Y5, Y5
 	VCVTDQ2PS    Y5, Y5
 	VPSUBD       Y8, Y4, Y4
 	VCVTDQ2PS    Y4, Y4
-	VBROADCASTSS 36(R9)(R8*2), Y8
+	VBROADCASTSS 36(R8)(DI*2), Y8
 	VPSLLD       $0x07, Y8, Y8
 	VPSUBD       Y8, Y7, Y7
 	VCVTDQ2PS    Y7, Y7
 	VPSUBD       Y8, Y6, Y6
 	VCVTDQ2PS    Y6, Y6
-	VBROADCASTSS 36(R9)(R10*1), Y8
+	VBROADCASTSS 36(R8)(R9*1), Y8
 	VPSLLD       $0x07, Y8, Y8
 	VPSUBD       Y8, Y0, Y0
 	VCVTDQ2PS    Y0, Y0
@@ -7562,40 +9140,39 @@ group:
 	VCVTDQ2PS    Y1, Y1
 	VPMOVZXWD    (BX), Y8
 	VPSLLD       $0x10, Y8, Y8
-	VPMOVZXWD    16(SI), Y9
+	VPMOVZXWD    16(BX), Y9
 	VPSLLD       $0x10, Y9, Y9
-	VBROADCASTSS 32(R9), Y10
+	VBROADCASTSS 32(R8), Y10
 	VMULPS       Y10, Y8, Y11
 	VFMADD213PS  (AX), Y11, Y3
 	VMOVUPS      Y3, (AX)
 	VMULPS       Y10, Y9, Y3
 	VFMADD213PS  128(AX), Y3, Y2
 	VMOVUPS      Y2, 128(AX)
-	VBROADCASTSS 32(R9)(R8*1), Y2
+	VBROADCASTSS 32(R8)(DI*1), Y2
 	VMULPS       Y2, Y8, Y3
 	VFMADD213PS  32(AX), Y3, Y5
 	VMOVUPS      Y5, 32(AX)
 	VMULPS       Y2, Y9, Y2
 	VFMADD213PS  160(AX), Y2, Y4
 	VMOVUPS      Y4, 160(AX)
-	VBROADCASTSS 32(R9)(R8*2), Y2
+	VBROADCASTSS 32(R8)(DI*2), Y2
 	VMULPS       Y2, Y8, Y3
 	VFMADD213PS  64(AX), Y3, Y7
 	VMOVUPS      Y7, 64(AX)
 	VMULPS       Y2, Y9, Y2
 	VFMADD213PS  192(AX), Y2, Y6
 	VMOVUPS      Y6, 192(AX)
-	VBROADCASTSS 32(R9)(R10*1), Y2
+	VBROADCASTSS 32(R8)(R9*1), Y2
 	VMULPS       Y2, Y8, Y3
 	VFMADD213PS  96(AX), Y3, Y0
 	VMOVUPS      Y0, 96(AX)
 	VMULPS       Y2, Y9, Y0
 	VFMADD213PS  224(AX), Y0, Y1
 	VMOVUPS      Y1, 224(AX)
-	ADDQ         $0x28, R9
+	ADDQ         $0x28, R8
 	ADDQ         $0x00000220, BX
-	ADDQ         $0x00000220, SI
-	DECQ         DI
+	DECQ         SI
 	JNZ          group
 	VMOVUPS      (AX), Y0
 	VMOVUPS      32(AX), Y1
@@ -7639,7 +9216,7 @@ group:
 
 // func dotInt4AVX2x4(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
 // Requires: AVX, AVX2, FMA3, MMX+
-TEXT ·dotInt4AVX2x4(SB), $288-56
+TEXT ·dotInt4AVX2x4(SB), $544-56
 	LEAQ 31(SP), AX
 	ANDQ $-32, AX
 	MOVQ panels+40(FP), CX
@@ -7649,13 +9226,10 @@ tile:
 	MOVQ    (CX), BX
 	MOVQ    b+32(FP), SI
 	LEAQ    (SI)(BX*4), BX
-	MOVQ    (CX), SI
-	MOVQ    b+32(FP), DI
-	LEAQ    (DI)(SI*4), SI
-	MOVQ    groups+24(FP), DI
-	IMUL3Q  $0x28, DI, R8
-	MOVQ    a+16(FP), R9
-	LEAQ    (R8)(R8*2), R10
+	MOVQ    groups+24(FP), SI
+	IMUL3Q  $0x28, SI, DI
+	MOVQ    a+16(FP), R8
+	LEAQ    (DI)(DI*2), R9
 	VPXOR   Y0, Y0, Y0
 	VMOVUPS Y0, (AX)
 	VMOVUPS Y0, 128(AX)
@@ -7674,66 +9248,66 @@ group:
 	PREFETCHT0   2304(BX)
 	VMOVUPS      32(BX), Y0
 	VPAND        integerConstants<>+0(SB), Y0, Y0
-	VMOVUPS      64(SI), Y1
+	VMOVUPS      64(BX), Y1
 	VPAND        integerConstants<>+0(SB), Y1, Y1
-	VBROADCASTSS (R9), Y2
+	VBROADCASTSS (R8), Y2
 	VPMADDUBSW   Y2, Y0, Y3
 	VPMADDUBSW   Y2, Y1, Y2
-	VBROADCASTSS (R9)(R8*1), Y4
+	VBROADCASTSS (R8)(DI*1), Y4
 	VPMADDUBSW   Y4, Y0, Y5
 	VPMADDUBSW   Y4, Y1, Y4
-	VBROADCASTSS (R9)(R8*2), Y6
+	VBROADCASTSS (R8)(DI*2), Y6
 	VPMADDUBSW   Y6, Y0, Y7
 	VPMADDUBSW   Y6, Y1, Y6
-	VBROADCASTSS (R9)(R10*1), Y8
+	VBROADCASTSS (R8)(R9*1), Y8
 	VPMADDUBSW   Y8, Y0, Y0
 	VPMADDUBSW   Y8, Y1, Y1
 	VMOVUPS      32(BX), Y8
 	VPSRLD       $0x04, Y8, Y8
 	VPAND        integerConstants<>+0(SB), Y8, Y8
-	VMOVUPS      64(SI), Y9
+	VMOVUPS      64(BX), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VPAND        integerConstants<>+0(SB), Y9, Y9
-	VBROADCASTSS 4(R9), Y10
+	VBROADCASTSS 4(R8), Y10
 	VPMADDUBSW   Y10, Y8, Y11
 	VPADDW       Y11, Y3, Y3
 	VPMADDUBSW   Y10, Y9, Y10
 	VPADDW       Y10, Y2, Y2
-	VBROADCASTSS 4(R9)(R8*1), Y10
+	VBROADCASTSS 4(R8)(DI*1), Y10
 	VPMADDUBSW   Y10, Y8, Y11
 	VPADDW       Y11, Y5, Y5
 	VPMADDUBSW   Y10, Y9, Y10
 	VPADDW       Y10, Y4, Y4
-	VBROADCASTSS 4(R9)(R8*2), Y10
+	VBROADCASTSS 4(R8)(DI*2), Y10
 	VPMADDUBSW   Y10, Y8, Y11
 	VPADDW       Y11, Y7, Y7
 	VPMADDUBSW   Y10, Y9, Y10
 	VPADDW       Y10, Y6, Y6
-	VBROADCASTSS 4(R9)(R10*1), Y10
+	VBROADCASTSS 4(R8)(R9*1), Y10
 	VPMADDUBSW   Y10, Y8, Y8
 	VPADDW       Y8, Y0, Y0
 	VPMADDUBSW   Y10, Y9, Y8
 	VPADDW       Y8, Y1, Y1
 	VMOVUPS      96(BX), Y8
 	VPAND        integerConstants<>+0(SB), Y8, Y8
-	VMOVUPS      128(SI), Y9
+	VMOVUPS      128(BX), Y9
 	VPAND        integerConstants<>+0(SB), Y9, Y9
-	VBROADCASTSS 8(R9), Y10
+	VBROADCASTSS 8(R8), Y10
 	VPMADDUBSW   Y10, Y8, Y11
 	VPADDW       Y11, Y3, Y3
 	VPMADDUBSW   Y10, Y9, Y10
 	VPADDW       Y10, Y2, Y2
-	VBROADCASTSS 8(R9)(R8*1), Y10
+	VBROADCASTSS 8(R8)(DI*1), Y10
 	VPMADDUBSW   Y10, Y8, Y11
 	VPADDW       Y11, Y5, Y5
 	VPMADDUBSW   Y10, Y9, Y10
 	VPADDW       Y10, Y4, Y4
-	VBROADCASTSS 8(R9)(R8*2), Y10
+	VBROADCASTSS 8(R8)(DI*2), Y10
 	VPMADDUBSW   Y10, Y8, Y11
 	VPADDW       Y11, Y7, Y7
 	VPMADDUBSW   Y10, Y9, Y10
 	VPADDW       Y10, Y6, Y6
-	VBROADCASTSS 8(R9)(R10*1), Y10
+	VBROADCASTSS 8(R8)(R9*1), Y10
 	VPMADDUBSW   Y10, Y8, Y8
 	VPADDW       Y8, Y0, Y0
 	VPMADDUBSW   Y10, Y9, Y8
@@ -7741,49 +9315,49 @@ group:
 	VMOVUPS      96(BX), Y8
 	VPSRLD       $0x04, Y8, Y8
 	VPAND        integerConstants<>+0(SB), Y8, Y8
-	VMOVUPS      128(SI), Y9
+	VMOVUPS      128(BX), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VPAND        integerConstants<>+0(SB), Y9, Y9
-	VBROADCASTSS 12(R9), Y10
+	VBROADCASTSS 12(R8), Y10
 	VPMADDUBSW   Y10, Y8, Y11
 	VPADDW       Y11, Y3, Y3
 	VPMADDUBSW   Y10, Y9, Y10
 	VPADDW       Y10, Y2, Y2
-	VBROADCASTSS 12(R9)(R8*1), Y10
+	VBROADCASTSS 12(R8)(DI*1), Y10
 	VPMADDUBSW   Y10, Y8, Y11
 	VPADDW       Y11, Y5, Y5
 	VPMADDUBSW   Y10, Y9, Y10
 	VPADDW       Y10, Y4, Y4
-	VBROADCASTSS 12(R9)(R8*2), Y10
+	VBROADCASTSS 12(R8)(DI*2), Y10
 	VPMADDUBSW   Y10, Y8, Y11
 	VPADDW       Y11, Y7, Y7
 	VPMADDUBSW   Y10, Y9, Y10
 	VPADDW       Y10, Y6, Y6
-	VBROADCASTSS 12(R9)(R10*1), Y10
+	VBROADCASTSS 12(R8)(R9*1), Y10
 	VPMADDUBSW   Y10, Y8, Y8
 	VPADDW       Y8, Y0, Y0
 	VPMADDUBSW   Y10, Y9, Y8
 	VPADDW       Y8, Y1, Y1
 	VMOVUPS      160(BX), Y8
 	VPAND        integerConstants<>+0(SB), Y8, Y8
-	VMOVUPS      192(SI), Y9
+	VMOVUPS      192(BX), Y9
 	VPAND        integerConstants<>+0(SB), Y9, Y9
-	VBROADCASTSS 16(R9), Y10
+	VBROADCASTSS 16(R8), Y10
 	VPMADDUBSW   Y10, Y8, Y11
 	VPADDW       Y11, Y3, Y3
 	VPMADDUBSW   Y10, Y9, Y10
 	VPADDW       Y10, Y2, Y2
-	VBROADCASTSS 16(R9)(R8*1), Y10
+	VBROADCASTSS 16(R8)(DI*1), Y10
 	VPMADDUBSW   Y10, Y8, Y11
 	VPADDW       Y11, Y5, Y5
 	VPMADDUBSW   Y10, Y9, Y10
 	VPADDW       Y10, Y4, Y4
-	VBROADCASTSS 16(R9)(R8*2), Y10
+	VBROADCASTSS 16(R8)(DI*2), Y10
 	VPMADDUBSW   Y10, Y8, Y11
 	VPADDW       Y11, Y7, Y7
 	VPMADDUBSW   Y10, Y9, Y10
 	VPADDW       Y10, Y6, Y6
-	VBROADCASTSS 16(R9)(R10*1), Y10
+	VBROADCASTSS 16(R8)(R9*1), Y10
 	VPMADDUBSW   Y10, Y8, Y8
 	VPADDW       Y8, Y0, Y0
 	VPMADDUBSW   Y10, Y9, Y8
@@ -7791,49 +9365,49 @@ group:
 	VMOVUPS      160(BX), Y8
 	VPSRLD       $0x04, Y8, Y8
 	VPAND        integerConstants<>+0(SB), Y8, Y8
-	VMOVUPS      192(SI), Y9
+	VMOVUPS      192(BX), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VPAND        integerConstants<>+0(SB), Y9, Y9
-	VBROADCASTSS 20(R9), Y10
+	VBROADCASTSS 20(R8), Y10
 	VPMADDUBSW   Y10, Y8, Y11
 	VPADDW       Y11, Y3, Y3
 	VPMADDUBSW   Y10, Y9, Y10
 	VPADDW       Y10, Y2, Y2
-	VBROADCASTSS 20(R9)(R8*1), Y10
+	VBROADCASTSS 20(R8)(DI*1), Y10
 	VPMADDUBSW   Y10, Y8, Y11
 	VPADDW       Y11, Y5, Y5
 	VPMADDUBSW   Y10, Y9, Y10
 	VPADDW       Y10, Y4, Y4
-	VBROADCASTSS 20(R9)(R8*2), Y10
+	VBROADCASTSS 20(R8)(DI*2), Y10
 	VPMADDUBSW   Y10, Y8, Y11
 	VPADDW       Y11, Y7, Y7
 	VPMADDUBSW   Y10, Y9, Y10
 	VPADDW       Y10, Y6, Y6
-	VBROADCASTSS 20(R9)(R10*1), Y10
+	VBROADCASTSS 20(R8)(R9*1), Y10
 	VPMADDUBSW   Y10, Y8, Y8
 	VPADDW       Y8, Y0, Y0
 	VPMADDUBSW   Y10, Y9, Y8
 	VPADDW       Y8, Y1, Y1
 	VMOVUPS      224(BX), Y8
 	VPAND        integerConstants<>+0(SB), Y8, Y8
-	VMOVUPS      256(SI), Y9
+	VMOVUPS      256(BX), Y9
 	VPAND        integerConstants<>+0(SB), Y9, Y9
-	VBROADCASTSS 24(R9), Y10
+	VBROADCASTSS 24(R8), Y10
 	VPMADDUBSW   Y10, Y8, Y11
 	VPADDW       Y11, Y3, Y3
 	VPMADDUBSW   Y10, Y9, Y10
 	VPADDW       Y10, Y2, Y2
-	VBROADCASTSS 24(R9)(R8*1), Y10
+	VBROADCASTSS 24(R8)(DI*1), Y10
 	VPMADDUBSW   Y10, Y8, Y11
 	VPADDW       Y11, Y5, Y5
 	VPMADDUBSW   Y10, Y9, Y10
 	VPADDW       Y10, Y4, Y4
-	VBROADCASTSS 24(R9)(R8*2), Y10
+	VBROADCASTSS 24(R8)(DI*2), Y10
 	VPMADDUBSW   Y10, Y8, Y11
 	VPADDW       Y11, Y7, Y7
 	VPMADDUBSW   Y10, Y9, Y10
 	VPADDW       Y10, Y6, Y6
-	VBROADCASTSS 24(R9)(R10*1), Y10
+	VBROADCASTSS 24(R8)(R9*1), Y10
 	VPMADDUBSW   Y10, Y8, Y8
 	VPADDW       Y8, Y0, Y0
 	VPMADDUBSW   Y10, Y9, Y8
@@ -7841,30 +9415,30 @@ group:
 	VMOVUPS      224(BX), Y8
 	VPSRLD       $0x04, Y8, Y8
 	VPAND        integerConstants<>+0(SB), Y8, Y8
-	VMOVUPS      256(SI), Y9
+	VMOVUPS      256(BX), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VPAND        integerConstants<>+0(SB), Y9, Y9
-	VBROADCASTSS 28(R9), Y10
+	VBROADCASTSS 28(R8), Y10
 	VPMADDUBSW   Y10, Y8, Y11
 	VPADDW       Y11, Y3, Y3
 	VPMADDUBSW   Y10, Y9, Y10
 	VPADDW       Y10, Y2, Y2
-	VBROADCASTSS 28(R9)(R8*1), Y10
+	VBROADCASTSS 28(R8)(DI*1), Y10
 	VPMADDUBSW   Y10, Y8, Y11
 	VPADDW       Y11, Y5, Y5
 	VPMADDUBSW   Y10, Y9, Y10
 	VPADDW       Y10, Y4, Y4
-	VBROADCASTSS 28(R9)(R8*2), Y10
+	VBROADCASTSS 28(R8)(DI*2), Y10
 	VPMADDUBSW   Y10, Y8, Y11
 	VPADDW       Y11, Y7, Y7
 	VPMADDUBSW   Y10, Y9, Y10
 	VPADDW       Y10, Y6, Y6
-	VBROADCASTSS 28(R9)(R10*1), Y10
+	VBROADCASTSS 28(R8)(R9*1), Y10
 	VPMADDUBSW   Y10, Y8, Y8
 	VPADDW       Y8, Y0, Y0
 	VPMADDUBSW   Y10, Y9, Y8
 	VPADDW       Y8, Y1, Y1
-	VBROADCASTSS 36(R9), Y8
+	VBROADCASTSS 36(R8), Y8
 	VPSLLD       $0x03, Y8, Y8
 	VPMADDWD     integerConstants<>+64(SB), Y3, Y3
 	VPSUBD       Y8, Y3, Y3
@@ -7872,7 +9446,7 @@ group:
 	VPMADDWD     integerConstants<>+64(SB), Y2, Y2
 	VPSUBD       Y8, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
-	VBROADCASTSS 36(R9)(R8*1), Y8
+	VBROADCASTSS 36(R8)(DI*1), Y8
 	VPSLLD       $0x03, Y8, Y8
 	VPMADDWD     integerConstants<>+64(SB), Y5, Y5
 	VPSUBD       Y8, Y5, Y5
@@ -7880,7 +9454,7 @@ group:
 	VPMADDWD     integerConstants<>+64(SB), Y4, Y4
 	VPSUBD       Y8, Y4, Y4
 	VCVTDQ2PS    Y4, Y4
-	VBROADCASTSS 36(R9)(R8*2), Y8
+	VBROADCASTSS 36(R8)(DI*2), Y8
 	VPSLLD       $0x03, Y8, Y8
 	VPMADDWD     integerConstants<>+64(SB), Y7, Y7
 	VPSUBD       Y8, Y7, Y7
@@ -7888,7 +9462,7 @@ group:
 	VPMADDWD     integerConstants<>+64(SB), Y6, Y6
 	VPSUBD       Y8, Y6, Y6
 	VCVTDQ2PS    Y6, Y6
-	VBROADCASTSS 36(R9)(R10*1), Y8
+	VBROADCASTSS 36(R8)(R9*1), Y8
 	VPSLLD       $0x03, Y8, Y8
 	VPMADDWD     integerConstants<>+64(SB), Y0, Y0
 	VPSUBD       Y8, Y0, Y0
@@ -7898,40 +9472,39 @@ group:
 	VCVTDQ2PS    Y1, Y1
 	VPMOVZXWD    (BX), Y8
 	VPSLLD       $0x10, Y8, Y8
-	VPMOVZXWD    16(SI), Y9
+	VPMOVZXWD    16(BX), Y9
 	VPSLLD       $0x10, Y9, Y9
-	VBROADCASTSS 32(R9), Y10
+	VBROADCASTSS 32(R8), Y10
 	VMULPS       Y10, Y8, Y11
 	VFMADD213PS  (AX), Y11, Y3
 	VMOVUPS      Y3, (AX)
 	VMULPS       Y10, Y9, Y3
 	VFMADD213PS  128(AX), Y3, Y2
 	VMOVUPS      Y2, 128(AX)
-	VBROADCASTSS 32(R9)(R8*1), Y2
+	VBROADCASTSS 32(R8)(DI*1), Y2
 	VMULPS       Y2, Y8, Y3
 	VFMADD213PS  32(AX), Y3, Y5
 	VMOVUPS      Y5, 32(AX)
 	VMULPS       Y2, Y9, Y2
 	VFMADD213PS  160(AX), Y2, Y4
 	VMOVUPS      Y4, 160(AX)
-	VBROADCASTSS 32(R9)(R8*2), Y2
+	VBROADCASTSS 32(R8)(DI*2), Y2
 	VMULPS       Y2, Y8, Y3
 	VFMADD213PS  64(AX), Y3, Y7
 	VMOVUPS      Y7, 64(AX)
 	VMULPS       Y2, Y9, Y2
 	VFMADD213PS  192(AX), Y2, Y6
 	VMOVUPS      Y6, 192(AX)
-	VBROADCASTSS 32(R9)(R10*1), Y2
+	VBROADCASTSS 32(R8)(R9*1), Y2
 	VMULPS       Y2, Y8, Y3
 	VFMADD213PS  96(AX), Y3, Y0
 	VMOVUPS      Y0, 96(AX)
 	VMULPS       Y2, Y9, Y0
 	VFMADD213PS  224(AX), Y0, Y1
 	VMOVUPS      Y1, 224(AX)
-	ADDQ         $0x28, R9
+	ADDQ         $0x28, R8
 	ADDQ         $0x00000120, BX
-	ADDQ         $0x00000120, SI
-	DECQ         DI
+	DECQ         SI
 	JNZ          group
 	VMOVUPS      (AX), Y0
 	VMOVUPS      32(AX), Y1
@@ -7975,7 +9548,7 @@ group:
 
 // func dotInt8AVX2x5(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
 // Requires: AVX, AVX2, FMA3, MMX+
-TEXT ·dotInt8AVX2x5(SB), $352-56
+TEXT ·dotInt8AVX2x5(SB), $672-56
 	LEAQ 31(SP), AX
 	ANDQ $-32, AX
 	MOVQ panels+40(FP), CX
@@ -7985,14 +9558,11 @@ tile:
 	MOVQ    (CX), BX
 	MOVQ    b+32(FP), SI
 	LEAQ    (SI)(BX*4), BX
-	MOVQ    (CX), SI
-	MOVQ    b+32(FP), DI
-	LEAQ    (DI)(SI*4), SI
-	MOVQ    groups+24(FP), DI
-	IMUL3Q  $0x28, DI, R8
-	MOVQ    a+16(FP), R9
-	LEAQ    (R8)(R8*2), R10
-	LEAQ    (R9)(R8*4), R11
+	MOVQ    groups+24(FP), SI
+	IMUL3Q  $0x28, SI, DI
+	MOVQ    a+16(FP), R8
+	LEAQ    (DI)(DI*2), R9
+	LEAQ    (R8)(DI*4), R10
 	VPXOR   Y0, Y0, Y0
 	VMOVUPS Y0, (AX)
 	VMOVUPS Y0, 160(AX)
@@ -8016,63 +9586,63 @@ group:
 	PREFETCHT0   2496(BX)
 	PREFETCHT0   2560(BX)
 	VMOVUPS      32(BX), Y0
-	VMOVUPS      64(SI), Y1
-	VBROADCASTSS (R9), Y2
+	VMOVUPS      64(BX), Y1
+	VBROADCASTSS (R8), Y2
 	VPMADDUBSW   Y2, Y0, Y3
 	VPMADDWD     integerConstants<>+64(SB), Y3, Y3
 	VPMADDUBSW   Y2, Y1, Y2
 	VPMADDWD     integerConstants<>+64(SB), Y2, Y2
-	VBROADCASTSS (R9)(R8*1), Y4
+	VBROADCASTSS (R8)(DI*1), Y4
 	VPMADDUBSW   Y4, Y0, Y5
 	VPMADDWD     integerConstants<>+64(SB), Y5, Y5
 	VPMADDUBSW   Y4, Y1, Y4
 	VPMADDWD     integerConstants<>+64(SB), Y4, Y4
-	VBROADCASTSS (R9)(R8*2), Y6
+	VBROADCASTSS (R8)(DI*2), Y6
 	VPMADDUBSW   Y6, Y0, Y7
 	VPMADDWD     integerConstants<>+64(SB), Y7, Y7
 	VPMADDUBSW   Y6, Y1, Y6
 	VPMADDWD     integerConstants<>+64(SB), Y6, Y6
-	VBROADCASTSS (R9)(R10*1), Y8
+	VBROADCASTSS (R8)(R9*1), Y8
 	VPMADDUBSW   Y8, Y0, Y9
 	VPMADDWD     integerConstants<>+64(SB), Y9, Y9
 	VPMADDUBSW   Y8, Y1, Y8
 	VPMADDWD     integerConstants<>+64(SB), Y8, Y8
-	VBROADCASTSS (R11), Y10
+	VBROADCASTSS (R10), Y10
 	VPMADDUBSW   Y10, Y0, Y0
 	VPMADDWD     integerConstants<>+64(SB), Y0, Y0
 	VPMADDUBSW   Y10, Y1, Y1
 	VPMADDWD     integerConstants<>+64(SB), Y1, Y1
 	VMOVUPS      96(BX), Y10
-	VMOVUPS      128(SI), Y11
-	VBROADCASTSS 4(R9), Y12
+	VMOVUPS      128(BX), Y11
+	VBROADCASTSS 4(R8), Y12
 	VPMADDUBSW   Y12, Y10, Y13
 	VPMADDWD     integerConstants<>+64(SB), Y13, Y13
 	VPADDD       Y13, Y3, Y3
 	VPMADDUBSW   Y12, Y11, Y12
 	VPMADDWD     integerConstants<>+64(SB), Y12, Y12
 	VPADDD       Y12, Y2, Y2
-	VBROADCASTSS 4(R9)(R8*1), Y12
+	VBROADCASTSS 4(R8)(DI*1), Y12
 	VPMADDUBSW   Y12, Y10, Y13
 	VPMADDWD     integerConstants<>+64(SB), Y13, Y13
 	VPADDD       Y13, Y5, Y5
 	VPMADDUBSW   Y12, Y11, Y12
 	VPMADDWD     integerConstants<>+64(SB), Y12, Y12
 	VPADDD       Y12, Y4, Y4
-	VBROADCASTSS 4(R9)(R8*2), Y12
+	VBROADCASTSS 4(R8)(DI*2), Y12
 	VPMADDUBSW   Y12, Y10, Y13
 	VPMADDWD     integerConstants<>+64(SB), Y13, Y13
 	VPADDD       Y13, Y7, Y7
 	VPMADDUBSW   Y12, Y11, Y12
 	VPMADDWD     integerConstants<>+64(SB), Y12, Y12
 	VPADDD       Y12, Y6, Y6
-	VBROADCASTSS 4(R9)(R10*1), Y12
+	VBROADCASTSS 4(R8)(R9*1), Y12
 	VPMADDUBSW   Y12, Y10, Y13
 	VPMADDWD     integerConstants<>+64(SB), Y13, Y13
 	VPADDD       Y13, Y9, Y9
 	VPMADDUBSW   Y12, Y11, Y12
 	VPMADDWD     integerConstants<>+64(SB), Y12, Y12
 	VPADDD       Y12, Y8, Y8
-	VBROADCASTSS 4(R11), Y12
+	VBROADCASTSS 4(R10), Y12
 	VPMADDUBSW   Y12, Y10, Y10
 	VPMADDWD     integerConstants<>+64(SB), Y10, Y10
 	VPADDD       Y10, Y0, Y0
@@ -8080,36 +9650,36 @@ group:
 	VPMADDWD     integerConstants<>+64(SB), Y10, Y10
 	VPADDD       Y10, Y1, Y1
 	VMOVUPS      160(BX), Y10
-	VMOVUPS      192(SI), Y11
-	VBROADCASTSS 8(R9), Y12
+	VMOVUPS      192(BX), Y11
+	VBROADCASTSS 8(R8), Y12
 	VPMADDUBSW   Y12, Y10, Y13
 	VPMADDWD     integerConstants<>+64(SB), Y13, Y13
 	VPADDD       Y13, Y3, Y3
 	VPMADDUBSW   Y12, Y11, Y12
 	VPMADDWD     integerConstants<>+64(SB), Y12, Y12
 	VPADDD       Y12, Y2, Y2
-	VBROADCASTSS 8(R9)(R8*1), Y12
+	VBROADCASTSS 8(R8)(DI*1), Y12
 	VPMADDUBSW   Y12, Y10, Y13
 	VPMADDWD     integerConstants<>+64(SB), Y13, Y13
 	VPADDD       Y13, Y5, Y5
 	VPMADDUBSW   Y12, Y11, Y12
 	VPMADDWD     integerConstants<>+64(SB), Y12, Y12
 	VPADDD       Y12, Y4, Y4
-	VBROADCASTSS 8(R9)(R8*2), Y12
+	VBROADCASTSS 8(R8)(DI*2), Y12
 	VPMADDUBSW   Y12, Y10, Y13
 	VPMADDWD     integerConstants<>+64(SB), Y13, Y13
 	VPADDD       Y13, Y7, Y7
 	VPMADDUBSW   Y12, Y11, Y12
 	VPMADDWD     integerConstants<>+64(SB), Y12, Y12
 	VPADDD       Y12, Y6, Y6
-	VBROADCASTSS 8(R9)(R10*1), Y12
+	VBROADCASTSS 8(R8)(R9*1), Y12
 	VPMADDUBSW   Y12, Y10, Y13
 	VPMADDWD     integerConstants<>+64(SB), Y13, Y13
 	VPADDD       Y13, Y9, Y9
 	VPMADDUBSW   Y12, Y11, Y12
 	VPMADDWD     integerConstants<>+64(SB), Y12, Y12
 	VPADDD       Y12, Y8, Y8
-	VBROADCASTSS 8(R11), Y12
+	VBROADCASTSS 8(R10), Y12
 	VPMADDUBSW   Y12, Y10, Y10
 	VPMADDWD     integerConstants<>+64(SB), Y10, Y10
 	VPADDD       Y10, Y0, Y0
@@ -8117,36 +9687,36 @@ group:
 	VPMADDWD     integerConstants<>+64(SB), Y10, Y10
 	VPADDD       Y10, Y1, Y1
 	VMOVUPS      224(BX), Y10
-	VMOVUPS      256(SI), Y11
-	VBROADCASTSS 12(R9), Y12
+	VMOVUPS      256(BX), Y11
+	VBROADCASTSS 12(R8), Y12
 	VPMADDUBSW   Y12, Y10, Y13
 	VPMADDWD     integerConstants<>+64(SB), Y13, Y13
 	VPADDD       Y13, Y3, Y3
 	VPMADDUBSW   Y12, Y11, Y12
 	VPMADDWD     integerConstants<>+64(SB), Y12, Y12
 	VPADDD       Y12, Y2, Y2
-	VBROADCASTSS 12(R9)(R8*1), Y12
+	VBROADCASTSS 12(R8)(DI*1), Y12
 	VPMADDUBSW   Y12, Y10, Y13
 	VPMADDWD     integerConstants<>+64(SB), Y13, Y13
 	VPADDD       Y13, Y5, Y5
 	VPMADDUBSW   Y12, Y11, Y12
 	VPMADDWD     integerConstants<>+64(SB), Y12, Y12
 	VPADDD       Y12, Y4, Y4
-	VBROADCASTSS 12(R9)(R8*2), Y12
+	VBROADCASTSS 12(R8)(DI*2), Y12
 	VPMADDUBSW   Y12, Y10, Y13
 	VPMADDWD     integerConstants<>+64(SB), Y13, Y13
 	VPADDD       Y13, Y7, Y7
 	VPMADDUBSW   Y12, Y11, Y12
 	VPMADDWD     integerConstants<>+64(SB), Y12, Y12
 	VPADDD       Y12, Y6, Y6
-	VBROADCASTSS 12(R9)(R10*1), Y12
+	VBROADCASTSS 12(R8)(R9*1), Y12
 	VPMADDUBSW   Y12, Y10, Y13
 	VPMADDWD     integerConstants<>+64(SB), Y13, Y13
 	VPADDD       Y13, Y9, Y9
 	VPMADDUBSW   Y12, Y11, Y12
 	VPMADDWD     integerConstants<>+64(SB), Y12, Y12
 	VPADDD       Y12, Y8, Y8
-	VBROADCASTSS 12(R11), Y12
+	VBROADCASTSS 12(R10), Y12
 	VPMADDUBSW   Y12, Y10, Y10
 	VPMADDWD     integerConstants<>+64(SB), Y10, Y10
 	VPADDD       Y10, Y0, Y0
@@ -8154,36 +9724,36 @@ group:
 	VPMADDWD     integerConstants<>+64(SB), Y10, Y10
 	VPADDD       Y10, Y1, Y1
 	VMOVUPS      288(BX), Y10
-	VMOVUPS      320(SI), Y11
-	VBROADCASTSS 16(R9), Y12
+	VMOVUPS      320(BX), Y11
+	VBROADCASTSS 16(R8), Y12
 	VPMADDUBSW   Y12, Y10, Y13
 	VPMADDWD     integerConstants<>+64(SB), Y13, Y13
 	VPADDD       Y13, Y3, Y3
 	VPMADDUBSW   Y12, Y11, Y12
 	VPMADDWD     integerConstants<>+64(SB), Y12, Y12
 	VPADDD       Y12, Y2, Y2
-	VBROADCASTSS 16(R9)(R8*1), Y12
+	VBROADCASTSS 16(R8)(DI*1), Y12
 	VPMADDUBSW   Y12, Y10, Y13
 	VPMADDWD     integerConstants<>+64(SB), Y13, Y13
 	VPADDD       Y13, Y5, Y5
 	VPMADDUBSW   Y12, Y11, Y12
 	VPMADDWD     integerConstants<>+64(SB), Y12, Y12
 	VPADDD       Y12, Y4, Y4
-	VBROADCASTSS 16(R9)(R8*2), Y12
+	VBROADCASTSS 16(R8)(DI*2), Y12
 	VPMADDUBSW   Y12, Y10, Y13
 	VPMADDWD     integerConstants<>+64(SB), Y13, Y13
 	VPADDD       Y13, Y7, Y7
 	VPMADDUBSW   Y12, Y11, Y12
 	VPMADDWD     integerConstants<>+64(SB), Y12, Y12
 	VPADDD       Y12, Y6, Y6
-	VBROADCASTSS 16(R9)(R10*1), Y12
+	VBROADCASTSS 16(R8)(R9*1), Y12
 	VPMADDUBSW   Y12, Y10, Y13
 	VPMADDWD     integerConstants<>+64(SB), Y13, Y13
 	VPADDD       Y13, Y9, Y9
 	VPMADDUBSW   Y12, Y11, Y12
 	VPMADDWD     integerConstants<>+64(SB), Y12, Y12
 	VPADDD       Y12, Y8, Y8
-	VBROADCASTSS 16(R11), Y12
+	VBROADCASTSS 16(R10), Y12
 	VPMADDUBSW   Y12, Y10, Y10
 	VPMADDWD     integerConstants<>+64(SB), Y10, Y10
 	VPADDD       Y10, Y0, Y0
@@ -8191,36 +9761,36 @@ group:
 	VPMADDWD     integerConstants<>+64(SB), Y10, Y10
 	VPADDD       Y10, Y1, Y1
 	VMOVUPS      352(BX), Y10
-	VMOVUPS      384(SI), Y11
-	VBROADCASTSS 20(R9), Y12
+	VMOVUPS      384(BX), Y11
+	VBROADCASTSS 20(R8), Y12
 	VPMADDUBSW   Y12, Y10, Y13
 	VPMADDWD     integerConstants<>+64(SB), Y13, Y13
 	VPADDD       Y13, Y3, Y3
 	VPMADDUBSW   Y12, Y11, Y12
 	VPMADDWD     integerConstants<>+64(SB), Y12, Y12
 	VPADDD       Y12, Y2, Y2
-	VBROADCASTSS 20(R9)(R8*1), Y12
+	VBROADCASTSS 20(R8)(DI*1), Y12
 	VPMADDUBSW   Y12, Y10, Y13
 	VPMADDWD     integerConstants<>+64(SB), Y13, Y13
 	VPADDD       Y13, Y5, Y5
 	VPMADDUBSW   Y12, Y11, Y12
 	VPMADDWD     integerConstants<>+64(SB), Y12, Y12
 	VPADDD       Y12, Y4, Y4
-	VBROADCASTSS 20(R9)(R8*2), Y12
+	VBROADCASTSS 20(R8)(DI*2), Y12
 	VPMADDUBSW   Y12, Y10, Y13
 	VPMADDWD     integerConstants<>+64(SB), Y13, Y13
 	VPADDD       Y13, Y7, Y7
 	VPMADDUBSW   Y12, Y11, Y12
 	VPMADDWD     integerConstants<>+64(SB), Y12, Y12
 	VPADDD       Y12, Y6, Y6
-	VBROADCASTSS 20(R9)(R10*1), Y12
+	VBROADCASTSS 20(R8)(R9*1), Y12
 	VPMADDUBSW   Y12, Y10, Y13
 	VPMADDWD     integerConstants<>+64(SB), Y13, Y13
 	VPADDD       Y13, Y9, Y9
 	VPMADDUBSW   Y12, Y11, Y12
 	VPMADDWD     integerConstants<>+64(SB), Y12, Y12
 	VPADDD       Y12, Y8, Y8
-	VBROADCASTSS 20(R11), Y12
+	VBROADCASTSS 20(R10), Y12
 	VPMADDUBSW   Y12, Y10, Y10
 	VPMADDWD     integerConstants<>+64(SB), Y10, Y10
 	VPADDD       Y10, Y0, Y0
@@ -8228,36 +9798,36 @@ group:
 	VPMADDWD     integerConstants<>+64(SB), Y10, Y10
 	VPADDD       Y10, Y1, Y1
 	VMOVUPS      416(BX), Y10
-	VMOVUPS      448(SI), Y11
-	VBROADCASTSS 24(R9), Y12
+	VMOVUPS      448(BX), Y11
+	VBROADCASTSS 24(R8), Y12
 	VPMADDUBSW   Y12, Y10, Y13
 	VPMADDWD     integerConstants<>+64(SB), Y13, Y13
 	VPADDD       Y13, Y3, Y3
 	VPMADDUBSW   Y12, Y11, Y12
 	VPMADDWD     integerConstants<>+64(SB), Y12, Y12
 	VPADDD       Y12, Y2, Y2
-	VBROADCASTSS 24(R9)(R8*1), Y12
+	VBROADCASTSS 24(R8)(DI*1), Y12
 	VPMADDUBSW   Y12, Y10, Y13
 	VPMADDWD     integerConstants<>+64(SB), Y13, Y13
 	VPADDD       Y13, Y5, Y5
 	VPMADDUBSW   Y12, Y11, Y12
 	VPMADDWD     integerConstants<>+64(SB), Y12, Y12
 	VPADDD       Y12, Y4, Y4
-	VBROADCASTSS 24(R9)(R8*2), Y12
+	VBROADCASTSS 24(R8)(DI*2), Y12
 	VPMADDUBSW   Y12, Y10, Y13
 	VPMADDWD     integerConstants<>+64(SB), Y13, Y13
 	VPADDD       Y13, Y7, Y7
 	VPMADDUBSW   Y12, Y11, Y12
 	VPMADDWD     integerConstants<>+64(SB), Y12, Y12
 	VPADDD       Y12, Y6, Y6
-	VBROADCASTSS 24(R9)(R10*1), Y12
+	VBROADCASTSS 24(R8)(R9*1), Y12
 	VPMADDUBSW   Y12, Y10, Y13
 	VPMADDWD     integerConstants<>+64(SB), Y13, Y13
 	VPADDD       Y13, Y9, Y9
 	VPMADDUBSW   Y12, Y11, Y12
 	VPMADDWD     integerConstants<>+64(SB), Y12, Y12
 	VPADDD       Y12, Y8, Y8
-	VBROADCASTSS 24(R11), Y12
+	VBROADCASTSS 24(R10), Y12
 	VPMADDUBSW   Y12, Y10, Y10
 	VPMADDWD     integerConstants<>+64(SB), Y10, Y10
 	VPADDD       Y10, Y0, Y0
@@ -8265,67 +9835,67 @@ group:
 	VPMADDWD     integerConstants<>+64(SB), Y10, Y10
 	VPADDD       Y10, Y1, Y1
 	VMOVUPS      480(BX), Y10
-	VMOVUPS      512(SI), Y11
-	VBROADCASTSS 28(R9), Y12
+	VMOVUPS      512(BX), Y11
+	VBROADCASTSS 28(R8), Y12
 	VPMADDUBSW   Y12, Y10, Y13
 	VPMADDWD     integerConstants<>+64(SB), Y13, Y13
 	VPADDD       Y13, Y3, Y3
 	VPMADDUBSW   Y12, Y11, Y12
 	VPMADDWD     integerConstants<>+64(SB), Y12, Y12
 	VPADDD       Y12, Y2, Y2
-	VBROADCASTSS 28(R9)(R8*1), Y12
+	VBROADCASTSS 28(R8)(DI*1), Y12
 	VPMADDUBSW   Y12, Y10, Y13
 	VPMADDWD     integerConstants<>+64(SB), Y13, Y13
 	VPADDD       Y13, Y5, Y5
 	VPMADDUBSW   Y12, Y11, Y12
 	VPMADDWD     integerConstants<>+64(SB), Y12, Y12
 	VPADDD       Y12, Y4, Y4
-	VBROADCASTSS 28(R9)(R8*2), Y12
+	VBROADCASTSS 28(R8)(DI*2), Y12
 	VPMADDUBSW   Y12, Y10, Y13
 	VPMADDWD     integerConstants<>+64(SB), Y13, Y13
 	VPADDD       Y13, Y7, Y7
 	VPMADDUBSW   Y12, Y11, Y12
 	VPMADDWD     integerConstants<>+64(SB), Y12, Y12
 	VPADDD       Y12, Y6, Y6
-	VBROADCASTSS 28(R9)(R10*1), Y12
+	VBROADCASTSS 28(R8)(R9*1), Y12
 	VPMADDUBSW   Y12, Y10, Y13
 	VPMADDWD     integerConstants<>+64(SB), Y13, Y13
 	VPADDD       Y13, Y9, Y9
 	VPMADDUBSW   Y12, Y11, Y12
 	VPMADDWD     integerConstants<>+64(SB), Y12, Y12
 	VPADDD       Y12, Y8, Y8
-	VBROADCASTSS 28(R11), Y12
+	VBROADCASTSS 28(R10), Y12
 	VPMADDUBSW   Y12, Y10, Y10
 	VPMADDWD     integerConstants<>+64(SB), Y10, Y10
 	VPADDD       Y10, Y0, Y0
 	VPMADDUBSW   Y12, Y11, Y10
 	VPMADDWD     integerConstants<>+64(SB), Y10, Y10
 	VPADDD       Y10, Y1, Y1
-	VBROADCASTSS 36(R9), Y10
+	VBROADCASTSS 36(R8), Y10
 	VPSLLD       $0x07, Y10, Y10
 	VPSUBD       Y10, Y3, Y3
 	VCVTDQ2PS    Y3, Y3
 	VPSUBD       Y10, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
-	VBROADCASTSS 36(R9)(R8*1), Y10
+	VBROADCASTSS 36(R8)(DI*1), Y10
 	VPSLLD       $0x07, Y10, Y10
 	VPSUBD       Y10, Y5, Y5
 	VCVTDQ2PS    Y5, Y5
 	VPSUBD       Y10, Y4, Y4
 	VCVTDQ2PS    Y4, Y4
-	VBROADCASTSS 36(R9)(R8*2), Y10
+	VBROADCASTSS 36(R8)(DI*2), Y10
 	VPSLLD       $0x07, Y10, Y10
 	VPSUBD       Y10, Y7, Y7
 	VCVTDQ2PS    Y7, Y7
 	VPSUBD       Y10, Y6, Y6
 	VCVTDQ2PS    Y6, Y6
-	VBROADCASTSS 36(R9)(R10*1), Y10
+	VBROADCASTSS 36(R8)(R9*1), Y10
 	VPSLLD       $0x07, Y10, Y10
 	VPSUBD       Y10, Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VPSUBD       Y10, Y8, Y8
 	VCVTDQ2PS    Y8, Y8
-	VBROADCASTSS 36(R11), Y10
+	VBROADCASTSS 36(R10), Y10
 	VPSLLD       $0x07, Y10, Y10
 	VPSUBD       Y10, Y0, Y0
 	VCVTDQ2PS    Y0, Y0
@@ -8333,48 +9903,47 @@ group:
 	VCVTDQ2PS    Y1, Y1
 	VPMOVZXWD    (BX), Y10
 	VPSLLD       $0x10, Y10, Y10
-	VPMOVZXWD    16(SI), Y11
+	VPMOVZXWD    16(BX), Y11
 	VPSLLD       $0x10, Y11, Y11
-	VBROADCASTSS 32(R9), Y12
+	VBROADCASTSS 32(R8), Y12
 	VMULPS       Y12, Y10, Y13
 	VFMADD213PS  (AX), Y13, Y3
 	VMOVUPS      Y3, (AX)
 	VMULPS       Y12, Y11, Y3
 	VFMADD213PS  160(AX), Y3, Y2
 	VMOVUPS      Y2, 160(AX)
-	VBROADCASTSS 32(R9)(R8*1), Y2
+	VBROADCASTSS 32(R8)(DI*1), Y2
 	VMULPS       Y2, Y10, Y3
 	VFMADD213PS  32(AX), Y3, Y5
 	VMOVUPS      Y5, 32(AX)
 	VMULPS       Y2, Y11, Y2
 	VFMADD213PS  192(AX), Y2, Y4
 	VMOVUPS      Y4, 192(AX)
-	VBROADCASTSS 32(R9)(R8*2), Y2
+	VBROADCASTSS 32(R8)(DI*2), Y2
 	VMULPS       Y2, Y10, Y3
 	VFMADD213PS  64(AX), Y3, Y7
 	VMOVUPS      Y7, 64(AX)
 	VMULPS       Y2, Y11, Y2
 	VFMADD213PS  224(AX), Y2, Y6
 	VMOVUPS      Y6, 224(AX)
-	VBROADCASTSS 32(R9)(R10*1), Y2
+	VBROADCASTSS 32(R8)(R9*1), Y2
 	VMULPS       Y2, Y10, Y3
 	VFMADD213PS  96(AX), Y3, Y9
 	VMOVUPS      Y9, 96(AX)
 	VMULPS       Y2, Y11, Y2
 	VFMADD213PS  256(AX), Y2, Y8
 	VMOVUPS      Y8, 256(AX)
-	VBROADCASTSS 32(R11), Y2
+	VBROADCASTSS 32(R10), Y2
 	VMULPS       Y2, Y10, Y3
 	VFMADD213PS  128(AX), Y3, Y0
 	VMOVUPS      Y0, 128(AX)
 	VMULPS       Y2, Y11, Y0
 	VFMADD213PS  288(AX), Y0, Y1
 	VMOVUPS      Y1, 288(AX)
-	ADDQ         $0x28, R9
-	ADDQ         $0x28, R11
+	ADDQ         $0x28, R8
+	ADDQ         $0x28, R10
 	ADDQ         $0x00000220, BX
-	ADDQ         $0x00000220, SI
-	DECQ         DI
+	DECQ         SI
 	JNZ          group
 	VMOVUPS      (AX), Y0
 	VMOVUPS      32(AX), Y1
@@ -8424,7 +9993,7 @@ group:
 
 // func dotInt4AVX2x5(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
 // Requires: AVX, AVX2, FMA3, MMX+
-TEXT ·dotInt4AVX2x5(SB), $352-56
+TEXT ·dotInt4AVX2x5(SB), $672-56
 	LEAQ 31(SP), AX
 	ANDQ $-32, AX
 	MOVQ panels+40(FP), CX
@@ -8434,14 +10003,11 @@ tile:
 	MOVQ    (CX), BX
 	MOVQ    b+32(FP), SI
 	LEAQ    (SI)(BX*4), BX
-	MOVQ    (CX), SI
-	MOVQ    b+32(FP), DI
-	LEAQ    (DI)(SI*4), SI
-	MOVQ    groups+24(FP), DI
-	IMUL3Q  $0x28, DI, R8
-	MOVQ    a+16(FP), R9
-	LEAQ    (R8)(R8*2), R10
-	LEAQ    (R9)(R8*4), R11
+	MOVQ    groups+24(FP), SI
+	IMUL3Q  $0x28, SI, DI
+	MOVQ    a+16(FP), R8
+	LEAQ    (DI)(DI*2), R9
+	LEAQ    (R8)(DI*4), R10
 	VPXOR   Y0, Y0, Y0
 	VMOVUPS Y0, (AX)
 	VMOVUPS Y0, 160(AX)
@@ -8462,79 +10028,79 @@ group:
 	PREFETCHT0   2304(BX)
 	VMOVUPS      32(BX), Y0
 	VPAND        integerConstants<>+0(SB), Y0, Y0
-	VMOVUPS      64(SI), Y1
+	VMOVUPS      64(BX), Y1
 	VPAND        integerConstants<>+0(SB), Y1, Y1
-	VBROADCASTSS (R9), Y2
+	VBROADCASTSS (R8), Y2
 	VPMADDUBSW   Y2, Y0, Y3
 	VPMADDUBSW   Y2, Y1, Y2
-	VBROADCASTSS (R9)(R8*1), Y4
+	VBROADCASTSS (R8)(DI*1), Y4
 	VPMADDUBSW   Y4, Y0, Y5
 	VPMADDUBSW   Y4, Y1, Y4
-	VBROADCASTSS (R9)(R8*2), Y6
+	VBROADCASTSS (R8)(DI*2), Y6
 	VPMADDUBSW   Y6, Y0, Y7
 	VPMADDUBSW   Y6, Y1, Y6
-	VBROADCASTSS (R9)(R10*1), Y8
+	VBROADCASTSS (R8)(R9*1), Y8
 	VPMADDUBSW   Y8, Y0, Y9
 	VPMADDUBSW   Y8, Y1, Y8
-	VBROADCASTSS (R11), Y10
+	VBROADCASTSS (R10), Y10
 	VPMADDUBSW   Y10, Y0, Y0
 	VPMADDUBSW   Y10, Y1, Y1
 	VMOVUPS      32(BX), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VPAND        integerConstants<>+0(SB), Y10, Y10
-	VMOVUPS      64(SI), Y11
+	VMOVUPS      64(BX), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VPAND        integerConstants<>+0(SB), Y11, Y11
-	VBROADCASTSS 4(R9), Y12
+	VBROADCASTSS 4(R8), Y12
 	VPMADDUBSW   Y12, Y10, Y13
 	VPADDW       Y13, Y3, Y3
 	VPMADDUBSW   Y12, Y11, Y12
 	VPADDW       Y12, Y2, Y2
-	VBROADCASTSS 4(R9)(R8*1), Y12
+	VBROADCASTSS 4(R8)(DI*1), Y12
 	VPMADDUBSW   Y12, Y10, Y13
 	VPADDW       Y13, Y5, Y5
 	VPMADDUBSW   Y12, Y11, Y12
 	VPADDW       Y12, Y4, Y4
-	VBROADCASTSS 4(R9)(R8*2), Y12
+	VBROADCASTSS 4(R8)(DI*2), Y12
 	VPMADDUBSW   Y12, Y10, Y13
 	VPADDW       Y13, Y7, Y7
 	VPMADDUBSW   Y12, Y11, Y12
 	VPADDW       Y12, Y6, Y6
-	VBROADCASTSS 4(R9)(R10*1), Y12
+	VBROADCASTSS 4(R8)(R9*1), Y12
 	VPMADDUBSW   Y12, Y10, Y13
 	VPADDW       Y13, Y9, Y9
 	VPMADDUBSW   Y12, Y11, Y12
 	VPADDW       Y12, Y8, Y8
-	VBROADCASTSS 4(R11), Y12
+	VBROADCASTSS 4(R10), Y12
 	VPMADDUBSW   Y12, Y10, Y10
 	VPADDW       Y10, Y0, Y0
 	VPMADDUBSW   Y12, Y11, Y10
 	VPADDW       Y10, Y1, Y1
 	VMOVUPS      96(BX), Y10
 	VPAND        integerConstants<>+0(SB), Y10, Y10
-	VMOVUPS      128(SI), Y11
+	VMOVUPS      128(BX), Y11
 	VPAND        integerConstants<>+0(SB), Y11, Y11
-	VBROADCASTSS 8(R9), Y12
+	VBROADCASTSS 8(R8), Y12
 	VPMADDUBSW   Y12, Y10, Y13
 	VPADDW       Y13, Y3, Y3
 	VPMADDUBSW   Y12, Y11, Y12
 	VPADDW       Y12, Y2, Y2
-	VBROADCASTSS 8(R9)(R8*1), Y12
+	VBROADCASTSS 8(R8)(DI*1), Y12
 	VPMADDUBSW   Y12, Y10, Y13
 	VPADDW       Y13, Y5, Y5
 	VPMADDUBSW   Y12, Y11, Y12
 	VPADDW       Y12, Y4, Y4
-	VBROADCASTSS 8(R9)(R8*2), Y12
+	VBROADCASTSS 8(R8)(DI*2), Y12
 	VPMADDUBSW   Y12, Y10, Y13
 	VPADDW       Y13, Y7, Y7
 	VPMADDUBSW   Y12, Y11, Y12
 	VPADDW       Y12, Y6, Y6
-	VBROADCASTSS 8(R9)(R10*1), Y12
+	VBROADCASTSS 8(R8)(R9*1), Y12
 	VPMADDUBSW   Y12, Y10, Y13
 	VPADDW       Y13, Y9, Y9
 	VPMADDUBSW   Y12, Y11, Y12
 	VPADDW       Y12, Y8, Y8
-	VBROADCASTSS 8(R11), Y12
+	VBROADCASTSS 8(R10), Y12
 	VPMADDUBSW   Y12, Y10, Y10
 	VPADDW       Y10, Y0, Y0
 	VPMADDUBSW   Y12, Y11, Y10
@@ -8542,59 +10108,59 @@ group:
 	VMOVUPS      96(BX), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VPAND        integerConstants<>+0(SB), Y10, Y10
-	VMOVUPS      128(SI), Y11
+	VMOVUPS      128(BX), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VPAND        integerConstants<>+0(SB), Y11, Y11
-	VBROADCASTSS 12(R9), Y12
+	VBROADCASTSS 12(R8), Y12
 	VPMADDUBSW   Y12, Y10, Y13
 	VPADDW       Y13, Y3, Y3
 	VPMADDUBSW   Y12, Y11, Y12
 	VPADDW       Y12, Y2, Y2
-	VBROADCASTSS 12(R9)(R8*1), Y12
+	VBROADCASTSS 12(R8)(DI*1), Y12
 	VPMADDUBSW   Y12, Y10, Y13
 	VPADDW       Y13, Y5, Y5
 	VPMADDUBSW   Y12, Y11, Y12
 	VPADDW       Y12, Y4, Y4
-	VBROADCASTSS 12(R9)(R8*2), Y12
+	VBROADCASTSS 12(R8)(DI*2), Y12
 	VPMADDUBSW   Y12, Y10, Y13
 	VPADDW       Y13, Y7, Y7
 	VPMADDUBSW   Y12, Y11, Y12
 	VPADDW       Y12, Y6, Y6
-	VBROADCASTSS 12(R9)(R10*1), Y12
+	VBROADCASTSS 12(R8)(R9*1), Y12
 	VPMADDUBSW   Y12, Y10, Y13
 	VPADDW       Y13, Y9, Y9
 	VPMADDUBSW   Y12, Y11, Y12
 	VPADDW       Y12, Y8, Y8
-	VBROADCASTSS 12(R11), Y12
+	VBROADCASTSS 12(R10), Y12
 	VPMADDUBSW   Y12, Y10, Y10
 	VPADDW       Y10, Y0, Y0
 	VPMADDUBSW   Y12, Y11, Y10
 	VPADDW       Y10, Y1, Y1
 	VMOVUPS      160(BX), Y10
 	VPAND        integerConstants<>+0(SB), Y10, Y10
-	VMOVUPS      192(SI), Y11
+	VMOVUPS      192(BX), Y11
 	VPAND        integerConstants<>+0(SB), Y11, Y11
-	VBROADCASTSS 16(R9), Y12
+	VBROADCASTSS 16(R8), Y12
 	VPMADDUBSW   Y12, Y10, Y13
 	VPADDW       Y13, Y3, Y3
 	VPMADDUBSW   Y12, Y11, Y12
 	VPADDW       Y12, Y2, Y2
-	VBROADCASTSS 16(R9)(R8*1), Y12
+	VBROADCASTSS 16(R8)(DI*1), Y12
 	VPMADDUBSW   Y12, Y10, Y13
 	VPADDW       Y13, Y5, Y5
 	VPMADDUBSW   Y12, Y11, Y12
 	VPADDW       Y12, Y4, Y4
-	VBROADCASTSS 16(R9)(R8*2), Y12
+	VBROADCASTSS 16(R8)(DI*2), Y12
 	VPMADDUBSW   Y12, Y10, Y13
 	VPADDW       Y13, Y7, Y7
 	VPMADDUBSW   Y12, Y11, Y12
 	VPADDW       Y12, Y6, Y6
-	VBROADCASTSS 16(R9)(R10*1), Y12
+	VBROADCASTSS 16(R8)(R9*1), Y12
 	VPMADDUBSW   Y12, Y10, Y13
 	VPADDW       Y13, Y9, Y9
 	VPMADDUBSW   Y12, Y11, Y12
 	VPADDW       Y12, Y8, Y8
-	VBROADCASTSS 16(R11), Y12
+	VBROADCASTSS 16(R10), Y12
 	VPMADDUBSW   Y12, Y10, Y10
 	VPADDW       Y10, Y0, Y0
 	VPMADDUBSW   Y12, Y11, Y10
@@ -8602,59 +10168,59 @@ group:
 	VMOVUPS      160(BX), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VPAND        integerConstants<>+0(SB), Y10, Y10
-	VMOVUPS      192(SI), Y11
+	VMOVUPS      192(BX), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VPAND        integerConstants<>+0(SB), Y11, Y11
-	VBROADCASTSS 20(R9), Y12
+	VBROADCASTSS 20(R8), Y12
 	VPMADDUBSW   Y12, Y10, Y13
 	VPADDW       Y13, Y3, Y3
 	VPMADDUBSW   Y12, Y11, Y12
 	VPADDW       Y12, Y2, Y2
-	VBROADCASTSS 20(R9)(R8*1), Y12
+	VBROADCASTSS 20(R8)(DI*1), Y12
 	VPMADDUBSW   Y12, Y10, Y13
 	VPADDW       Y13, Y5, Y5
 	VPMADDUBSW   Y12, Y11, Y12
 	VPADDW       Y12, Y4, Y4
-	VBROADCASTSS 20(R9)(R8*2), Y12
+	VBROADCASTSS 20(R8)(DI*2), Y12
 	VPMADDUBSW   Y12, Y10, Y13
 	VPADDW       Y13, Y7, Y7
 	VPMADDUBSW   Y12, Y11, Y12
 	VPADDW       Y12, Y6, Y6
-	VBROADCASTSS 20(R9)(R10*1), Y12
+	VBROADCASTSS 20(R8)(R9*1), Y12
 	VPMADDUBSW   Y12, Y10, Y13
 	VPADDW       Y13, Y9, Y9
 	VPMADDUBSW   Y12, Y11, Y12
 	VPADDW       Y12, Y8, Y8
-	VBROADCASTSS 20(R11), Y12
+	VBROADCASTSS 20(R10), Y12
 	VPMADDUBSW   Y12, Y10, Y10
 	VPADDW       Y10, Y0, Y0
 	VPMADDUBSW   Y12, Y11, Y10
 	VPADDW       Y10, Y1, Y1
 	VMOVUPS      224(BX), Y10
 	VPAND        integerConstants<>+0(SB), Y10, Y10
-	VMOVUPS      256(SI), Y11
+	VMOVUPS      256(BX), Y11
 	VPAND        integerConstants<>+0(SB), Y11, Y11
-	VBROADCASTSS 24(R9), Y12
+	VBROADCASTSS 24(R8), Y12
 	VPMADDUBSW   Y12, Y10, Y13
 	VPADDW       Y13, Y3, Y3
 	VPMADDUBSW   Y12, Y11, Y12
 	VPADDW       Y12, Y2, Y2
-	VBROADCASTSS 24(R9)(R8*1), Y12
+	VBROADCASTSS 24(R8)(DI*1), Y12
 	VPMADDUBSW   Y12, Y10, Y13
 	VPADDW       Y13, Y5, Y5
 	VPMADDUBSW   Y12, Y11, Y12
 	VPADDW       Y12, Y4, Y4
-	VBROADCASTSS 24(R9)(R8*2), Y12
+	VBROADCASTSS 24(R8)(DI*2), Y12
 	VPMADDUBSW   Y12, Y10, Y13
 	VPADDW       Y13, Y7, Y7
 	VPMADDUBSW   Y12, Y11, Y12
 	VPADDW       Y12, Y6, Y6
-	VBROADCASTSS 24(R9)(R10*1), Y12
+	VBROADCASTSS 24(R8)(R9*1), Y12
 	VPMADDUBSW   Y12, Y10, Y13
 	VPADDW       Y13, Y9, Y9
 	VPMADDUBSW   Y12, Y11, Y12
 	VPADDW       Y12, Y8, Y8
-	VBROADCASTSS 24(R11), Y12
+	VBROADCASTSS 24(R10), Y12
 	VPMADDUBSW   Y12, Y10, Y10
 	VPADDW       Y10, Y0, Y0
 	VPMADDUBSW   Y12, Y11, Y10
@@ -8662,35 +10228,35 @@ group:
 	VMOVUPS      224(BX), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VPAND        integerConstants<>+0(SB), Y10, Y10
-	VMOVUPS      256(SI), Y11
+	VMOVUPS      256(BX), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VPAND        integerConstants<>+0(SB), Y11, Y11
-	VBROADCASTSS 28(R9), Y12
+	VBROADCASTSS 28(R8), Y12
 	VPMADDUBSW   Y12, Y10, Y13
 	VPADDW       Y13, Y3, Y3
 	VPMADDUBSW   Y12, Y11, Y12
 	VPADDW       Y12, Y2, Y2
-	VBROADCASTSS 28(R9)(R8*1), Y12
+	VBROADCASTSS 28(R8)(DI*1), Y12
 	VPMADDUBSW   Y12, Y10, Y13
 	VPADDW       Y13, Y5, Y5
 	VPMADDUBSW   Y12, Y11, Y12
 	VPADDW       Y12, Y4, Y4
-	VBROADCASTSS 28(R9)(R8*2), Y12
+	VBROADCASTSS 28(R8)(DI*2), Y12
 	VPMADDUBSW   Y12, Y10, Y13
 	VPADDW       Y13, Y7, Y7
 	VPMADDUBSW   Y12, Y11, Y12
 	VPADDW       Y12, Y6, Y6
-	VBROADCASTSS 28(R9)(R10*1), Y12
+	VBROADCASTSS 28(R8)(R9*1), Y12
 	VPMADDUBSW   Y12, Y10, Y13
 	VPADDW       Y13, Y9, Y9
 	VPMADDUBSW   Y12, Y11, Y12
 	VPADDW       Y12, Y8, Y8
-	VBROADCASTSS 28(R11), Y12
+	VBROADCASTSS 28(R10), Y12
 	VPMADDUBSW   Y12, Y10, Y10
 	VPADDW       Y10, Y0, Y0
 	VPMADDUBSW   Y12, Y11, Y10
 	VPADDW       Y10, Y1, Y1
-	VBROADCASTSS 36(R9), Y10
+	VBROADCASTSS 36(R8), Y10
 	VPSLLD       $0x03, Y10, Y10
 	VPMADDWD     integerConstants<>+64(SB), Y3, Y3
 	VPSUBD       Y10, Y3, Y3
@@ -8698,7 +10264,7 @@ group:
 	VPMADDWD     integerConstants<>+64(SB), Y2, Y2
 	VPSUBD       Y10, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
-	VBROADCASTSS 36(R9)(R8*1), Y10
+	VBROADCASTSS 36(R8)(DI*1), Y10
 	VPSLLD       $0x03, Y10, Y10
 	VPMADDWD     integerConstants<>+64(SB), Y5, Y5
 	VPSUBD       Y10, Y5, Y5
@@ -8706,7 +10272,7 @@ group:
 	VPMADDWD     integerConstants<>+64(SB), Y4, Y4
 	VPSUBD       Y10, Y4, Y4
 	VCVTDQ2PS    Y4, Y4
-	VBROADCASTSS 36(R9)(R8*2), Y10
+	VBROADCASTSS 36(R8)(DI*2), Y10
 	VPSLLD       $0x03, Y10, Y10
 	VPMADDWD     integerConstants<>+64(SB), Y7, Y7
 	VPSUBD       Y10, Y7, Y7
@@ -8714,7 +10280,7 @@ group:
 	VPMADDWD     integerConstants<>+64(SB), Y6, Y6
 	VPSUBD       Y10, Y6, Y6
 	VCVTDQ2PS    Y6, Y6
-	VBROADCASTSS 36(R9)(R10*1), Y10
+	VBROADCASTSS 36(R8)(R9*1), Y10
 	VPSLLD       $0x03, Y10, Y10
 	VPMADDWD     integerConstants<>+64(SB), Y9, Y9
 	VPSUBD       Y10, Y9, Y9
@@ -8722,7 +10288,7 @@ group:
 	VPMADDWD     integerConstants<>+64(SB), Y8, Y8
 	VPSUBD       Y10, Y8, Y8
 	VCVTDQ2PS    Y8, Y8
-	VBROADCASTSS 36(R11), Y10
+	VBROADCASTSS 36(R10), Y10
 	VPSLLD       $0x03, Y10, Y10
 	VPMADDWD     integerConstants<>+64(SB), Y0, Y0
 	VPSUBD       Y10, Y0, Y0
@@ -8732,48 +10298,47 @@ group:
 	VCVTDQ2PS    Y1, Y1
 	VPMOVZXWD    (BX), Y10
 	VPSLLD       $0x10, Y10, Y10
-	VPMOVZXWD    16(SI), Y11
+	VPMOVZXWD    16(BX), Y11
 	VPSLLD       $0x10, Y11, Y11
-	VBROADCASTSS 32(R9), Y12
+	VBROADCASTSS 32(R8), Y12
 	VMULPS       Y12, Y10, Y13
 	VFMADD213PS  (AX), Y13, Y3
 	VMOVUPS      Y3, (AX)
 	VMULPS       Y12, Y11, Y3
 	VFMADD213PS  160(AX), Y3, Y2
 	VMOVUPS      Y2, 160(AX)
-	VBROADCASTSS 32(R9)(R8*1), Y2
+	VBROADCASTSS 32(R8)(DI*1), Y2
 	VMULPS       Y2, Y10, Y3
 	VFMADD213PS  32(AX), Y3, Y5
 	VMOVUPS      Y5, 32(AX)
 	VMULPS       Y2, Y11, Y2
 	VFMADD213PS  192(AX), Y2, Y4
 	VMOVUPS      Y4, 192(AX)
-	VBROADCASTSS 32(R9)(R8*2), Y2
+	VBROADCASTSS 32(R8)(DI*2), Y2
 	VMULPS       Y2, Y10, Y3
 	VFMADD213PS  64(AX), Y3, Y7
 	VMOVUPS      Y7, 64(AX)
 	VMULPS       Y2, Y11, Y2
 	VFMADD213PS  224(AX), Y2, Y6
 	VMOVUPS      Y6, 224(AX)
-	VBROADCASTSS 32(R9)(R10*1), Y2
+	VBROADCASTSS 32(R8)(R9*1), Y2
 	VMULPS       Y2, Y10, Y3
 	VFMADD213PS  96(AX), Y3, Y9
 	VMOVUPS      Y9, 96(AX)
 	VMULPS       Y2, Y11, Y2
 	VFMADD213PS  256(AX), Y2, Y8
 	VMOVUPS      Y8, 256(AX)
-	VBROADCASTSS 32(R11), Y2
+	VBROADCASTSS 32(R10), Y2
 	VMULPS       Y2, Y10, Y3
 	VFMADD213PS  128(AX), Y3, Y0
 	VMOVUPS      Y0, 128(AX)
 	VMULPS       Y2, Y11, Y0
 	VFMADD213PS  288(AX), Y0, Y1
 	VMOVUPS      Y1, 288(AX)
-	ADDQ         $0x28, R9
-	ADDQ         $0x28, R11
+	ADDQ         $0x28, R8
+	ADDQ         $0x28, R10
 	ADDQ         $0x00000120, BX
-	ADDQ         $0x00000120, SI
-	DECQ         DI
+	DECQ         SI
 	JNZ          group
 	VMOVUPS      (AX), Y0
 	VMOVUPS      32(AX), Y1
@@ -8823,7 +10388,7 @@ group:
 
 // func dotInt8AVX2x6(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
 // Requires: AVX, AVX2, FMA3, MMX+
-TEXT ·dotInt8AVX2x6(SB), $416-56
+TEXT ·dotInt8AVX2x6(SB), $800-56
 	LEAQ 31(SP), AX
 	ANDQ $-32, AX
 	MOVQ panels+40(FP), CX
@@ -8833,14 +10398,11 @@ tile:
 	MOVQ    (CX), BX
 	MOVQ    b+32(FP), SI
 	LEAQ    (SI)(BX*4), BX
-	MOVQ    (CX), SI
-	MOVQ    b+32(FP), DI
-	LEAQ    (DI)(SI*4), SI
-	MOVQ    groups+24(FP), DI
-	IMUL3Q  $0x28, DI, R8
-	MOVQ    a+16(FP), R9
-	LEAQ    (R8)(R8*2), R10
-	LEAQ    (R9)(R8*4), R11
+	MOVQ    groups+24(FP), SI
+	IMUL3Q  $0x28, SI, DI
+	MOVQ    a+16(FP), R8
+	LEAQ    (DI)(DI*2), R9
+	LEAQ    (R8)(DI*4), R10
 	VPXOR   Y0, Y0, Y0
 	VMOVUPS Y0, (AX)
 	VMOVUPS Y0, 192(AX)
@@ -8866,75 +10428,75 @@ group:
 	PREFETCHT0   2496(BX)
 	PREFETCHT0   2560(BX)
 	VMOVUPS      32(BX), Y0
-	VMOVUPS      64(SI), Y1
-	VBROADCASTSS (R9), Y2
+	VMOVUPS      64(BX), Y1
+	VBROADCASTSS (R8), Y2
 	VPMADDUBSW   Y2, Y0, Y3
 	VPMADDWD     integerConstants<>+64(SB), Y3, Y3
 	VPMADDUBSW   Y2, Y1, Y2
 	VPMADDWD     integerConstants<>+64(SB), Y2, Y2
-	VBROADCASTSS (R9)(R8*1), Y4
+	VBROADCASTSS (R8)(DI*1), Y4
 	VPMADDUBSW   Y4, Y0, Y5
 	VPMADDWD     integerConstants<>+64(SB), Y5, Y5
 	VPMADDUBSW   Y4, Y1, Y4
 	VPMADDWD     integerConstants<>+64(SB), Y4, Y4
-	VBROADCASTSS (R9)(R8*2), Y6
+	VBROADCASTSS (R8)(DI*2), Y6
 	VPMADDUBSW   Y6, Y0, Y7
 	VPMADDWD     integerConstants<>+64(SB), Y7, Y7
 	VPMADDUBSW   Y6, Y1, Y6
 	VPMADDWD     integerConstants<>+64(SB), Y6, Y6
-	VBROADCASTSS (R9)(R10*1), Y8
+	VBROADCASTSS (R8)(R9*1), Y8
 	VPMADDUBSW   Y8, Y0, Y9
 	VPMADDWD     integerConstants<>+64(SB), Y9, Y9
 	VPMADDUBSW   Y8, Y1, Y8
 	VPMADDWD     integerConstants<>+64(SB), Y8, Y8
-	VBROADCASTSS (R11), Y10
+	VBROADCASTSS (R10), Y10
 	VPMADDUBSW   Y10, Y0, Y11
 	VPMADDWD     integerConstants<>+64(SB), Y11, Y11
 	VPMADDUBSW   Y10, Y1, Y10
 	VPMADDWD     integerConstants<>+64(SB), Y10, Y10
-	VBROADCASTSS (R11)(R8*1), Y12
+	VBROADCASTSS (R10)(DI*1), Y12
 	VPMADDUBSW   Y12, Y0, Y0
 	VPMADDWD     integerConstants<>+64(SB), Y0, Y0
 	VPMADDUBSW   Y12, Y1, Y1
 	VPMADDWD     integerConstants<>+64(SB), Y1, Y1
 	VMOVUPS      96(BX), Y12
-	VMOVUPS      128(SI), Y13
-	VBROADCASTSS 4(R9), Y14
+	VMOVUPS      128(BX), Y13
+	VBROADCASTSS 4(R8), Y14
 	VPMADDUBSW   Y14, Y12, Y15
 	VPMADDWD     integerConstants<>+64(SB), Y15, Y15
 	VPADDD       Y15, Y3, Y3
 	VPMADDUBSW   Y14, Y13, Y14
 	VPMADDWD     integerConstants<>+64(SB), Y14, Y14
 	VPADDD       Y14, Y2, Y2
-	VBROADCASTSS 4(R9)(R8*1), Y14
+	VBROADCASTSS 4(R8)(DI*1), Y14
 	VPMADDUBSW   Y14, Y12, Y15
 	VPMADDWD     integerConstants<>+64(SB), Y15, Y15
 	VPADDD       Y15, Y5, Y5
 	VPMADDUBSW   Y14, Y13, Y14
 	VPMADDWD     integerConstants<>+64(SB), Y14, Y14
 	VPADDD       Y14, Y4, Y4
-	VBROADCASTSS 4(R9)(R8*2), Y14
+	VBROADCASTSS 4(R8)(DI*2), Y14
 	VPMADDUBSW   Y14, Y12, Y15
 	VPMADDWD     integerConstants<>+64(SB), Y15, Y15
 	VPADDD       Y15, Y7, Y7
 	VPMADDUBSW   Y14, Y13, Y14
 	VPMADDWD     integerConstants<>+64(SB), Y14, Y14
 	VPADDD       Y14, Y6, Y6
-	VBROADCASTSS 4(R9)(R10*1), Y14
+	VBROADCASTSS 4(R8)(R9*1), Y14
 	VPMADDUBSW   Y14, Y12, Y15
 	VPMADDWD     integerConstants<>+64(SB), Y15, Y15
 	VPADDD       Y15, Y9, Y9
 	VPMADDUBSW   Y14, Y13, Y14
 	VPMADDWD     integerConstants<>+64(SB), Y14, Y14
 	VPADDD       Y14, Y8, Y8
-	VBROADCASTSS 4(R11), Y14
+	VBROADCASTSS 4(R10), Y14
 	VPMADDUBSW   Y14, Y12, Y15
 	VPMADDWD     integerConstants<>+64(SB), Y15, Y15
 	VPADDD       Y15, Y11, Y11
 	VPMADDUBSW   Y14, Y13, Y14
 	VPMADDWD     integerConstants<>+64(SB), Y14, Y14
 	VPADDD       Y14, Y10, Y10
-	VBROADCASTSS 4(R11)(R8*1), Y14
+	VBROADCASTSS 4(R10)(DI*1), Y14
 	VPMADDUBSW   Y14, Y12, Y12
 	VPMADDWD     integerConstants<>+64(SB), Y12, Y12
 	VPADDD       Y12, Y0, Y0
@@ -8942,43 +10504,43 @@ group:
 	VPMADDWD     integerConstants<>+64(SB), Y12, Y12
 	VPADDD       Y12, Y1, Y1
 	VMOVUPS      160(BX), Y12
-	VMOVUPS      192(SI), Y13
-	VBROADCASTSS 8(R9), Y14
+	VMOVUPS      192(BX), Y13
+	VBROADCASTSS 8(R8), Y14
 	VPMADDUBSW   Y14, Y12, Y15
 	VPMADDWD     integerConstants<>+64(SB), Y15, Y15
 	VPADDD       Y15, Y3, Y3
 	VPMADDUBSW   Y14, Y13, Y14
 	VPMADDWD     integerConstants<>+64(SB), Y14, Y14
 	VPADDD       Y14, Y2, Y2
-	VBROADCASTSS 8(R9)(R8*1), Y14
+	VBROADCASTSS 8(R8)(DI*1), Y14
 	VPMADDUBSW   Y14, Y12, Y15
 	VPMADDWD     integerConstants<>+64(SB), Y15, Y15
 	VPADDD       Y15, Y5, Y5
 	VPMADDUBSW   Y14, Y13, Y14
 	VPMADDWD     integerConstants<>+64(SB), Y14, Y14
 	VPADDD       Y14, Y4, Y4
-	VBROADCASTSS 8(R9)(R8*2), Y14
+	VBROADCASTSS 8(R8)(DI*2), Y14
 	VPMADDUBSW   Y14, Y12, Y15
 	VPMADDWD     integerConstants<>+64(SB), Y15, Y15
 	VPADDD       Y15, Y7, Y7
 	VPMADDUBSW   Y14, Y13, Y14
 	VPMADDWD     integerConstants<>+64(SB), Y14, Y14
 	VPADDD       Y14, Y6, Y6
-	VBROADCASTSS 8(R9)(R10*1), Y14
+	VBROADCASTSS 8(R8)(R9*1), Y14
 	VPMADDUBSW   Y14, Y12, Y15
 	VPMADDWD     integerConstants<>+64(SB), Y15, Y15
 	VPADDD       Y15, Y9, Y9
 	VPMADDUBSW   Y14, Y13, Y14
 	VPMADDWD     integerConstants<>+64(SB), Y14, Y14
 	VPADDD       Y14, Y8, Y8
-	VBROADCASTSS 8(R11), Y14
+	VBROADCASTSS 8(R10), Y14
 	VPMADDUBSW   Y14, Y12, Y15
 	VPMADDWD     integerConstants<>+64(SB), Y15, Y15
 	VPADDD       Y15, Y11, Y11
 	VPMADDUBSW   Y14, Y13, Y14
 	VPMADDWD     integerConstants<>+64(SB), Y14, Y14
 	VPADDD       Y14, Y10, Y10
-	VBROADCASTSS 8(R11)(R8*1), Y14
+	VBROADCASTSS 8(R10)(DI*1), Y14
 	VPMADDUBSW   Y14, Y12, Y12
 	VPMADDWD     integerConstants<>+64(SB), Y12, Y12
 	VPADDD       Y12, Y0, Y0
@@ -8986,43 +10548,43 @@ group:
 	VPMADDWD     integerConstants<>+64(SB), Y12, Y12
 	VPADDD       Y12, Y1, Y1
 	VMOVUPS      224(BX), Y12
-	VMOVUPS      256(SI), Y13
-	VBROADCASTSS 12(R9), Y14
+	VMOVUPS      256(BX), Y13
+	VBROADCASTSS 12(R8), Y14
 	VPMADDUBSW   Y14, Y12, Y15
 	VPMADDWD     integerConstants<>+64(SB), Y15, Y15
 	VPADDD       Y15, Y3, Y3
 	VPMADDUBSW   Y14, Y13, Y14
 	VPMADDWD     integerConstants<>+64(SB), Y14, Y14
 	VPADDD       Y14, Y2, Y2
-	VBROADCASTSS 12(R9)(R8*1), Y14
+	VBROADCASTSS 12(R8)(DI*1), Y14
 	VPMADDUBSW   Y14, Y12, Y15
 	VPMADDWD     integerConstants<>+64(SB), Y15, Y15
 	VPADDD       Y15, Y5, Y5
 	VPMADDUBSW   Y14, Y13, Y14
 	VPMADDWD     integerConstants<>+64(SB), Y14, Y14
 	VPADDD       Y14, Y4, Y4
-	VBROADCASTSS 12(R9)(R8*2), Y14
+	VBROADCASTSS 12(R8)(DI*2), Y14
 	VPMADDUBSW   Y14, Y12, Y15
 	VPMADDWD     integerConstants<>+64(SB), Y15, Y15
 	VPADDD       Y15, Y7, Y7
 	VPMADDUBSW   Y14, Y13, Y14
 	VPMADDWD     integerConstants<>+64(SB), Y14, Y14
 	VPADDD       Y14, Y6, Y6
-	VBROADCASTSS 12(R9)(R10*1), Y14
+	VBROADCASTSS 12(R8)(R9*1), Y14
 	VPMADDUBSW   Y14, Y12, Y15
 	VPMADDWD     integerConstants<>+64(SB), Y15, Y15
 	VPADDD       Y15, Y9, Y9
 	VPMADDUBSW   Y14, Y13, Y14
 	VPMADDWD     integerConstants<>+64(SB), Y14, Y14
 	VPADDD       Y14, Y8, Y8
-	VBROADCASTSS 12(R11), Y14
+	VBROADCASTSS 12(R10), Y14
 	VPMADDUBSW   Y14, Y12, Y15
 	VPMADDWD     integerConstants<>+64(SB), Y15, Y15
 	VPADDD       Y15, Y11, Y11
 	VPMADDUBSW   Y14, Y13, Y14
 	VPMADDWD     integerConstants<>+64(SB), Y14, Y14
 	VPADDD       Y14, Y10, Y10
-	VBROADCASTSS 12(R11)(R8*1), Y14
+	VBROADCASTSS 12(R10)(DI*1), Y14
 	VPMADDUBSW   Y14, Y12, Y12
 	VPMADDWD     integerConstants<>+64(SB), Y12, Y12
 	VPADDD       Y12, Y0, Y0
@@ -9030,43 +10592,43 @@ group:
 	VPMADDWD     integerConstants<>+64(SB), Y12, Y12
 	VPADDD       Y12, Y1, Y1
 	VMOVUPS      288(BX), Y12
-	VMOVUPS      320(SI), Y13
-	VBROADCASTSS 16(R9), Y14
+	VMOVUPS      320(BX), Y13
+	VBROADCASTSS 16(R8), Y14
 	VPMADDUBSW   Y14, Y12, Y15
 	VPMADDWD     integerConstants<>+64(SB), Y15, Y15
 	VPADDD       Y15, Y3, Y3
 	VPMADDUBSW   Y14, Y13, Y14
 	VPMADDWD     integerConstants<>+64(SB), Y14, Y14
 	VPADDD       Y14, Y2, Y2
-	VBROADCASTSS 16(R9)(R8*1), Y14
+	VBROADCASTSS 16(R8)(DI*1), Y14
 	VPMADDUBSW   Y14, Y12, Y15
 	VPMADDWD     integerConstants<>+64(SB), Y15, Y15
 	VPADDD       Y15, Y5, Y5
 	VPMADDUBSW   Y14, Y13, Y14
 	VPMADDWD     integerConstants<>+64(SB), Y14, Y14
 	VPADDD       Y14, Y4, Y4
-	VBROADCASTSS 16(R9)(R8*2), Y14
+	VBROADCASTSS 16(R8)(DI*2), Y14
 	VPMADDUBSW   Y14, Y12, Y15
 	VPMADDWD     integerConstants<>+64(SB), Y15, Y15
 	VPADDD       Y15, Y7, Y7
 	VPMADDUBSW   Y14, Y13, Y14
 	VPMADDWD     integerConstants<>+64(SB), Y14, Y14
 	VPADDD       Y14, Y6, Y6
-	VBROADCASTSS 16(R9)(R10*1), Y14
+	VBROADCASTSS 16(R8)(R9*1), Y14
 	VPMADDUBSW   Y14, Y12, Y15
 	VPMADDWD     integerConstants<>+64(SB), Y15, Y15
 	VPADDD       Y15, Y9, Y9
 	VPMADDUBSW   Y14, Y13, Y14
 	VPMADDWD     integerConstants<>+64(SB), Y14, Y14
 	VPADDD       Y14, Y8, Y8
-	VBROADCASTSS 16(R11), Y14
+	VBROADCASTSS 16(R10), Y14
 	VPMADDUBSW   Y14, Y12, Y15
 	VPMADDWD     integerConstants<>+64(SB), Y15, Y15
 	VPADDD       Y15, Y11, Y11
 	VPMADDUBSW   Y14, Y13, Y14
 	VPMADDWD     integerConstants<>+64(SB), Y14, Y14
 	VPADDD       Y14, Y10, Y10
-	VBROADCASTSS 16(R11)(R8*1), Y14
+	VBROADCASTSS 16(R10)(DI*1), Y14
 	VPMADDUBSW   Y14, Y12, Y12
 	VPMADDWD     integerConstants<>+64(SB), Y12, Y12
 	VPADDD       Y12, Y0, Y0
@@ -9074,43 +10636,43 @@ group:
 	VPMADDWD     integerConstants<>+64(SB), Y12, Y12
 	VPADDD       Y12, Y1, Y1
 	VMOVUPS      352(BX), Y12
-	VMOVUPS      384(SI), Y13
-	VBROADCASTSS 20(R9), Y14
+	VMOVUPS      384(BX), Y13
+	VBROADCASTSS 20(R8), Y14
 	VPMADDUBSW   Y14, Y12, Y15
 	VPMADDWD     integerConstants<>+64(SB), Y15, Y15
 	VPADDD       Y15, Y3, Y3
 	VPMADDUBSW   Y14, Y13, Y14
 	VPMADDWD     integerConstants<>+64(SB), Y14, Y14
 	VPADDD       Y14, Y2, Y2
-	VBROADCASTSS 20(R9)(R8*1), Y14
+	VBROADCASTSS 20(R8)(DI*1), Y14
 	VPMADDUBSW   Y14, Y12, Y15
 	VPMADDWD     integerConstants<>+64(SB), Y15, Y15
 	VPADDD       Y15, Y5, Y5
 	VPMADDUBSW   Y14, Y13, Y14
 	VPMADDWD     integerConstants<>+64(SB), Y14, Y14
 	VPADDD       Y14, Y4, Y4
-	VBROADCASTSS 20(R9)(R8*2), Y14
+	VBROADCASTSS 20(R8)(DI*2), Y14
 	VPMADDUBSW   Y14, Y12, Y15
 	VPMADDWD     integerConstants<>+64(SB), Y15, Y15
 	VPADDD       Y15, Y7, Y7
 	VPMADDUBSW   Y14, Y13, Y14
 	VPMADDWD     integerConstants<>+64(SB), Y14, Y14
 	VPADDD       Y14, Y6, Y6
-	VBROADCASTSS 20(R9)(R10*1), Y14
+	VBROADCASTSS 20(R8)(R9*1), Y14
 	VPMADDUBSW   Y14, Y12, Y15
 	VPMADDWD     integerConstants<>+64(SB), Y15, Y15
 	VPADDD       Y15, Y9, Y9
 	VPMADDUBSW   Y14, Y13, Y14
 	VPMADDWD     integerConstants<>+64(SB), Y14, Y14
 	VPADDD       Y14, Y8, Y8
-	VBROADCASTSS 20(R11), Y14
+	VBROADCASTSS 20(R10), Y14
 	VPMADDUBSW   Y14, Y12, Y15
 	VPMADDWD     integerConstants<>+64(SB), Y15, Y15
 	VPADDD       Y15, Y11, Y11
 	VPMADDUBSW   Y14, Y13, Y14
 	VPMADDWD     integerConstants<>+64(SB), Y14, Y14
 	VPADDD       Y14, Y10, Y10
-	VBROADCASTSS 20(R11)(R8*1), Y14
+	VBROADCASTSS 20(R10)(DI*1), Y14
 	VPMADDUBSW   Y14, Y12, Y12
 	VPMADDWD     integerConstants<>+64(SB), Y12, Y12
 	VPADDD       Y12, Y0, Y0
@@ -9118,43 +10680,43 @@ group:
 	VPMADDWD     integerConstants<>+64(SB), Y12, Y12
 	VPADDD       Y12, Y1, Y1
 	VMOVUPS      416(BX), Y12
-	VMOVUPS      448(SI), Y13
-	VBROADCASTSS 24(R9), Y14
+	VMOVUPS      448(BX), Y13
+	VBROADCASTSS 24(R8), Y14
 	VPMADDUBSW   Y14, Y12, Y15
 	VPMADDWD     integerConstants<>+64(SB), Y15, Y15
 	VPADDD       Y15, Y3, Y3
 	VPMADDUBSW   Y14, Y13, Y14
 	VPMADDWD     integerConstants<>+64(SB), Y14, Y14
 	VPADDD       Y14, Y2, Y2
-	VBROADCASTSS 24(R9)(R8*1), Y14
+	VBROADCASTSS 24(R8)(DI*1), Y14
 	VPMADDUBSW   Y14, Y12, Y15
 	VPMADDWD     integerConstants<>+64(SB), Y15, Y15
 	VPADDD       Y15, Y5, Y5
 	VPMADDUBSW   Y14, Y13, Y14
 	VPMADDWD     integerConstants<>+64(SB), Y14, Y14
 	VPADDD       Y14, Y4, Y4
-	VBROADCASTSS 24(R9)(R8*2), Y14
+	VBROADCASTSS 24(R8)(DI*2), Y14
 	VPMADDUBSW   Y14, Y12, Y15
 	VPMADDWD     integerConstants<>+64(SB), Y15, Y15
 	VPADDD       Y15, Y7, Y7
 	VPMADDUBSW   Y14, Y13, Y14
 	VPMADDWD     integerConstants<>+64(SB), Y14, Y14
 	VPADDD       Y14, Y6, Y6
-	VBROADCASTSS 24(R9)(R10*1), Y14
+	VBROADCASTSS 24(R8)(R9*1), Y14
 	VPMADDUBSW   Y14, Y12, Y15
 	VPMADDWD     integerConstants<>+64(SB), Y15, Y15
 	VPADDD       Y15, Y9, Y9
 	VPMADDUBSW   Y14, Y13, Y14
 	VPMADDWD     integerConstants<>+64(SB), Y14, Y14
 	VPADDD       Y14, Y8, Y8
-	VBROADCASTSS 24(R11), Y14
+	VBROADCASTSS 24(R10), Y14
 	VPMADDUBSW   Y14, Y12, Y15
 	VPMADDWD     integerConstants<>+64(SB), Y15, Y15
 	VPADDD       Y15, Y11, Y11
 	VPMADDUBSW   Y14, Y13, Y14
 	VPMADDWD     integerConstants<>+64(SB), Y14, Y14
 	VPADDD       Y14, Y10, Y10
-	VBROADCASTSS 24(R11)(R8*1), Y14
+	VBROADCASTSS 24(R10)(DI*1), Y14
 	VPMADDUBSW   Y14, Y12, Y12
 	VPMADDWD     integerConstants<>+64(SB), Y12, Y12
 	VPADDD       Y12, Y0, Y0
@@ -9162,80 +10724,80 @@ group:
 	VPMADDWD     integerConstants<>+64(SB), Y12, Y12
 	VPADDD       Y12, Y1, Y1
 	VMOVUPS      480(BX), Y12
-	VMOVUPS      512(SI), Y13
-	VBROADCASTSS 28(R9), Y14
+	VMOVUPS      512(BX), Y13
+	VBROADCASTSS 28(R8), Y14
 	VPMADDUBSW   Y14, Y12, Y15
 	VPMADDWD     integerConstants<>+64(SB), Y15, Y15
 	VPADDD       Y15, Y3, Y3
 	VPMADDUBSW   Y14, Y13, Y14
 	VPMADDWD     integerConstants<>+64(SB), Y14, Y14
 	VPADDD       Y14, Y2, Y2
-	VBROADCASTSS 28(R9)(R8*1), Y14
+	VBROADCASTSS 28(R8)(DI*1), Y14
 	VPMADDUBSW   Y14, Y12, Y15
 	VPMADDWD     integerConstants<>+64(SB), Y15, Y15
 	VPADDD       Y15, Y5, Y5
 	VPMADDUBSW   Y14, Y13, Y14
 	VPMADDWD     integerConstants<>+64(SB), Y14, Y14
 	VPADDD       Y14, Y4, Y4
-	VBROADCASTSS 28(R9)(R8*2), Y14
+	VBROADCASTSS 28(R8)(DI*2), Y14
 	VPMADDUBSW   Y14, Y12, Y15
 	VPMADDWD     integerConstants<>+64(SB), Y15, Y15
 	VPADDD       Y15, Y7, Y7
 	VPMADDUBSW   Y14, Y13, Y14
 	VPMADDWD     integerConstants<>+64(SB), Y14, Y14
 	VPADDD       Y14, Y6, Y6
-	VBROADCASTSS 28(R9)(R10*1), Y14
+	VBROADCASTSS 28(R8)(R9*1), Y14
 	VPMADDUBSW   Y14, Y12, Y15
 	VPMADDWD     integerConstants<>+64(SB), Y15, Y15
 	VPADDD       Y15, Y9, Y9
 	VPMADDUBSW   Y14, Y13, Y14
 	VPMADDWD     integerConstants<>+64(SB), Y14, Y14
 	VPADDD       Y14, Y8, Y8
-	VBROADCASTSS 28(R11), Y14
+	VBROADCASTSS 28(R10), Y14
 	VPMADDUBSW   Y14, Y12, Y15
 	VPMADDWD     integerConstants<>+64(SB), Y15, Y15
 	VPADDD       Y15, Y11, Y11
 	VPMADDUBSW   Y14, Y13, Y14
 	VPMADDWD     integerConstants<>+64(SB), Y14, Y14
 	VPADDD       Y14, Y10, Y10
-	VBROADCASTSS 28(R11)(R8*1), Y14
+	VBROADCASTSS 28(R10)(DI*1), Y14
 	VPMADDUBSW   Y14, Y12, Y12
 	VPMADDWD     integerConstants<>+64(SB), Y12, Y12
 	VPADDD       Y12, Y0, Y0
 	VPMADDUBSW   Y14, Y13, Y12
 	VPMADDWD     integerConstants<>+64(SB), Y12, Y12
 	VPADDD       Y12, Y1, Y1
-	VBROADCASTSS 36(R9), Y12
+	VBROADCASTSS 36(R8), Y12
 	VPSLLD       $0x07, Y12, Y12
 	VPSUBD       Y12, Y3, Y3
 	VCVTDQ2PS    Y3, Y3
 	VPSUBD       Y12, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
-	VBROADCASTSS 36(R9)(R8*1), Y12
+	VBROADCASTSS 36(R8)(DI*1), Y12
 	VPSLLD       $0x07, Y12, Y12
 	VPSUBD       Y12, Y5, Y5
 	VCVTDQ2PS    Y5, Y5
 	VPSUBD       Y12, Y4, Y4
 	VCVTDQ2PS    Y4, Y4
-	VBROADCASTSS 36(R9)(R8*2), Y12
+	VBROADCASTSS 36(R8)(DI*2), Y12
 	VPSLLD       $0x07, Y12, Y12
 	VPSUBD       Y12, Y7, Y7
 	VCVTDQ2PS    Y7, Y7
 	VPSUBD       Y12, Y6, Y6
 	VCVTDQ2PS    Y6, Y6
-	VBROADCASTSS 36(R9)(R10*1), Y12
+	VBROADCASTSS 36(R8)(R9*1), Y12
 	VPSLLD       $0x07, Y12, Y12
 	VPSUBD       Y12, Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VPSUBD       Y12, Y8, Y8
 	VCVTDQ2PS    Y8, Y8
-	VBROADCASTSS 36(R11), Y12
+	VBROADCASTSS 36(R10), Y12
 	VPSLLD       $0x07, Y12, Y12
 	VPSUBD       Y12, Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VPSUBD       Y12, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
-	VBROADCASTSS 36(R11)(R8*1), Y12
+	VBROADCASTSS 36(R10)(DI*1), Y12
 	VPSLLD       $0x07, Y12, Y12
 	VPSUBD       Y12, Y0, Y0
 	VCVTDQ2PS    Y0, Y0
@@ -9243,55 +10805,54 @@ group:
 	VCVTDQ2PS    Y1, Y1
 	VPMOVZXWD    (BX), Y12
 	VPSLLD       $0x10, Y12, Y12
-	VPMOVZXWD    16(SI), Y13
+	VPMOVZXWD    16(BX), Y13
 	VPSLLD       $0x10, Y13, Y13
-	VBROADCASTSS 32(R9), Y14
+	VBROADCASTSS 32(R8), Y14
 	VMULPS       Y14, Y12, Y15
 	VFMADD213PS  (AX), Y15, Y3
 	VMOVUPS      Y3, (AX)
 	VMULPS       Y14, Y13, Y3
 	VFMADD213PS  192(AX), Y3, Y2
 	VMOVUPS      Y2, 192(AX)
-	VBROADCASTSS 32(R9)(R8*1), Y2
+	VBROADCASTSS 32(R8)(DI*1), Y2
 	VMULPS       Y2, Y12, Y3
 	VFMADD213PS  32(AX), Y3, Y5
 	VMOVUPS      Y5, 32(AX)
 	VMULPS       Y2, Y13, Y2
 	VFMADD213PS  224(AX), Y2, Y4
 	VMOVUPS      Y4, 224(AX)
-	VBROADCASTSS 32(R9)(R8*2), Y2
+	VBROADCASTSS 32(R8)(DI*2), Y2
 	VMULPS       Y2, Y12, Y3
 	VFMADD213PS  64(AX), Y3, Y7
 	VMOVUPS      Y7, 64(AX)
 	VMULPS       Y2, Y13, Y2
 	VFMADD213PS  256(AX), Y2, Y6
 	VMOVUPS      Y6, 256(AX)
-	VBROADCASTSS 32(R9)(R10*1), Y2
+	VBROADCASTSS 32(R8)(R9*1), Y2
 	VMULPS       Y2, Y12, Y3
 	VFMADD213PS  96(AX), Y3, Y9
 	VMOVUPS      Y9, 96(AX)
 	VMULPS       Y2, Y13, Y2
 	VFMADD213PS  288(AX), Y2, Y8
 	VMOVUPS      Y8, 288(AX)
-	VBROADCASTSS 32(R11), Y2
+	VBROADCASTSS 32(R10), Y2
 	VMULPS       Y2, Y12, Y3
 	VFMADD213PS  128(AX), Y3, Y11
 	VMOVUPS      Y11, 128(AX)
 	VMULPS       Y2, Y13, Y2
 	VFMADD213PS  320(AX), Y2, Y10
 	VMOVUPS      Y10, 320(AX)
-	VBROADCASTSS 32(R11)(R8*1), Y2
+	VBROADCASTSS 32(R10)(DI*1), Y2
 	VMULPS       Y2, Y12, Y3
 	VFMADD213PS  160(AX), Y3, Y0
 	VMOVUPS      Y0, 160(AX)
 	VMULPS       Y2, Y13, Y0
 	VFMADD213PS  352(AX), Y0, Y1
 	VMOVUPS      Y1, 352(AX)
-	ADDQ         $0x28, R9
-	ADDQ         $0x28, R11
+	ADDQ         $0x28, R8
+	ADDQ         $0x28, R10
 	ADDQ         $0x00000220, BX
-	ADDQ         $0x00000220, SI
-	DECQ         DI
+	DECQ         SI
 	JNZ          group
 	VMOVUPS      (AX), Y0
 	VMOVUPS      32(AX), Y1
@@ -9347,7 +10908,7 @@ group:
 
 // func dotInt4AVX2x6(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
 // Requires: AVX, AVX2, FMA3, MMX+
-TEXT ·dotInt4AVX2x6(SB), $416-56
+TEXT ·dotInt4AVX2x6(SB), $800-56
 	LEAQ 31(SP), AX
 	ANDQ $-32, AX
 	MOVQ panels+40(FP), CX
@@ -9357,14 +10918,11 @@ tile:
 	MOVQ    (CX), BX
 	MOVQ    b+32(FP), SI
 	LEAQ    (SI)(BX*4), BX
-	MOVQ    (CX), SI
-	MOVQ    b+32(FP), DI
-	LEAQ    (DI)(SI*4), SI
-	MOVQ    groups+24(FP), DI
-	IMUL3Q  $0x28, DI, R8
-	MOVQ    a+16(FP), R9
-	LEAQ    (R8)(R8*2), R10
-	LEAQ    (R9)(R8*4), R11
+	MOVQ    groups+24(FP), SI
+	IMUL3Q  $0x28, SI, DI
+	MOVQ    a+16(FP), R8
+	LEAQ    (DI)(DI*2), R9
+	LEAQ    (R8)(DI*4), R10
 	VPXOR   Y0, Y0, Y0
 	VMOVUPS Y0, (AX)
 	VMOVUPS Y0, 192(AX)
@@ -9387,92 +10945,92 @@ group:
 	PREFETCHT0   2304(BX)
 	VMOVUPS      32(BX), Y0
 	VPAND        integerConstants<>+0(SB), Y0, Y0
-	VMOVUPS      64(SI), Y1
+	VMOVUPS      64(BX), Y1
 	VPAND        integerConstants<>+0(SB), Y1, Y1
-	VBROADCASTSS (R9), Y2
+	VBROADCASTSS (R8), Y2
 	VPMADDUBSW   Y2, Y0, Y3
 	VPMADDUBSW   Y2, Y1, Y2
-	VBROADCASTSS (R9)(R8*1), Y4
+	VBROADCASTSS (R8)(DI*1), Y4
 	VPMADDUBSW   Y4, Y0, Y5
 	VPMADDUBSW   Y4, Y1, Y4
-	VBROADCASTSS (R9)(R8*2), Y6
+	VBROADCASTSS (R8)(DI*2), Y6
 	VPMADDUBSW   Y6, Y0, Y7
 	VPMADDUBSW   Y6, Y1, Y6
-	VBROADCASTSS (R9)(R10*1), Y8
+	VBROADCASTSS (R8)(R9*1), Y8
 	VPMADDUBSW   Y8, Y0, Y9
 	VPMADDUBSW   Y8, Y1, Y8
-	VBROADCASTSS (R11), Y10
+	VBROADCASTSS (R10), Y10
 	VPMADDUBSW   Y10, Y0, Y11
 	VPMADDUBSW   Y10, Y1, Y10
-	VBROADCASTSS (R11)(R8*1), Y12
+	VBROADCASTSS (R10)(DI*1), Y12
 	VPMADDUBSW   Y12, Y0, Y0
 	VPMADDUBSW   Y12, Y1, Y1
 	VMOVUPS      32(BX), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VPAND        integerConstants<>+0(SB), Y12, Y12
-	VMOVUPS      64(SI), Y13
+	VMOVUPS      64(BX), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VPAND        integerConstants<>+0(SB), Y13, Y13
-	VBROADCASTSS 4(R9), Y14
+	VBROADCASTSS 4(R8), Y14
 	VPMADDUBSW   Y14, Y12, Y15
 	VPADDW       Y15, Y3, Y3
 	VPMADDUBSW   Y14, Y13, Y14
 	VPADDW       Y14, Y2, Y2
-	VBROADCASTSS 4(R9)(R8*1), Y14
+	VBROADCASTSS 4(R8)(DI*1), Y14
 	VPMADDUBSW   Y14, Y12, Y15
 	VPADDW       Y15, Y5, Y5
 	VPMADDUBSW   Y14, Y13, Y14
 	VPADDW       Y14, Y4, Y4
-	VBROADCASTSS 4(R9)(R8*2), Y14
+	VBROADCASTSS 4(R8)(DI*2), Y14
 	VPMADDUBSW   Y14, Y12, Y15
 	VPADDW       Y15, Y7, Y7
 	VPMADDUBSW   Y14, Y13, Y14
 	VPADDW       Y14, Y6, Y6
-	VBROADCASTSS 4(R9)(R10*1), Y14
+	VBROADCASTSS 4(R8)(R9*1), Y14
 	VPMADDUBSW   Y14, Y12, Y15
 	VPADDW       Y15, Y9, Y9
 	VPMADDUBSW   Y14, Y13, Y14
 	VPADDW       Y14, Y8, Y8
-	VBROADCASTSS 4(R11), Y14
+	VBROADCASTSS 4(R10), Y14
 	VPMADDUBSW   Y14, Y12, Y15
 	VPADDW       Y15, Y11, Y11
 	VPMADDUBSW   Y14, Y13, Y14
 	VPADDW       Y14, Y10, Y10
-	VBROADCASTSS 4(R11)(R8*1), Y14
+	VBROADCASTSS 4(R10)(DI*1), Y14
 	VPMADDUBSW   Y14, Y12, Y12
 	VPADDW       Y12, Y0, Y0
 	VPMADDUBSW   Y14, Y13, Y12
 	VPADDW       Y12, Y1, Y1
 	VMOVUPS      96(BX), Y12
 	VPAND        integerConstants<>+0(SB), Y12, Y12
-	VMOVUPS      128(SI), Y13
+	VMOVUPS      128(BX), Y13
 	VPAND        integerConstants<>+0(SB), Y13, Y13
-	VBROADCASTSS 8(R9), Y14
+	VBROADCASTSS 8(R8), Y14
 	VPMADDUBSW   Y14, Y12, Y15
 	VPADDW       Y15, Y3, Y3
 	VPMADDUBSW   Y14, Y13, Y14
 	VPADDW       Y14, Y2, Y2
-	VBROADCASTSS 8(R9)(R8*1), Y14
+	VBROADCASTSS 8(R8)(DI*1), Y14
 	VPMADDUBSW   Y14, Y12, Y15
 	VPADDW       Y15, Y5, Y5
 	VPMADDUBSW   Y14, Y13, Y14
 	VPADDW       Y14, Y4, Y4
-	VBROADCASTSS 8(R9)(R8*2), Y14
+	VBROADCASTSS 8(R8)(DI*2), Y14
 	VPMADDUBSW   Y14, Y12, Y15
 	VPADDW       Y15, Y7, Y7
 	VPMADDUBSW   Y14, Y13, Y14
 	VPADDW       Y14, Y6, Y6
-	VBROADCASTSS 8(R9)(R10*1), Y14
+	VBROADCASTSS 8(R8)(R9*1), Y14
 	VPMADDUBSW   Y14, Y12, Y15
 	VPADDW       Y15, Y9, Y9
 	VPMADDUBSW   Y14, Y13, Y14
 	VPADDW       Y14, Y8, Y8
-	VBROADCASTSS 8(R11), Y14
+	VBROADCASTSS 8(R10), Y14
 	VPMADDUBSW   Y14, Y12, Y15
 	VPADDW       Y15, Y11, Y11
 	VPMADDUBSW   Y14, Y13, Y14
 	VPADDW       Y14, Y10, Y10
-	VBROADCASTSS 8(R11)(R8*1), Y14
+	VBROADCASTSS 8(R10)(DI*1), Y14
 	VPMADDUBSW   Y14, Y12, Y12
 	VPADDW       Y12, Y0, Y0
 	VPMADDUBSW   Y14, Y13, Y12
@@ -9480,69 +11038,69 @@ group:
 	VMOVUPS      96(BX), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VPAND        integerConstants<>+0(SB), Y12, Y12
-	VMOVUPS      128(SI), Y13
+	VMOVUPS      128(BX), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VPAND        integerConstants<>+0(SB), Y13, Y13
-	VBROADCASTSS 12(R9), Y14
+	VBROADCASTSS 12(R8), Y14
 	VPMADDUBSW   Y14, Y12, Y15
 	VPADDW       Y15, Y3, Y3
 	VPMADDUBSW   Y14, Y13, Y14
 	VPADDW       Y14, Y2, Y2
-	VBROADCASTSS 12(R9)(R8*1), Y14
+	VBROADCASTSS 12(R8)(DI*1), Y14
 	VPMADDUBSW   Y14, Y12, Y15
 	VPADDW       Y15, Y5, Y5
 	VPMADDUBSW   Y14, Y13, Y14
 	VPADDW       Y14, Y4, Y4
-	VBROADCASTSS 12(R9)(R8*2), Y14
+	VBROADCASTSS 12(R8)(DI*2), Y14
 	VPMADDUBSW   Y14, Y12, Y15
 	VPADDW       Y15, Y7, Y7
 	VPMADDUBSW   Y14, Y13, Y14
 	VPADDW       Y14, Y6, Y6
-	VBROADCASTSS 12(R9)(R10*1), Y14
+	VBROADCASTSS 12(R8)(R9*1), Y14
 	VPMADDUBSW   Y14, Y12, Y15
 	VPADDW       Y15, Y9, Y9
 	VPMADDUBSW   Y14, Y13, Y14
 	VPADDW       Y14, Y8, Y8
-	VBROADCASTSS 12(R11), Y14
+	VBROADCASTSS 12(R10), Y14
 	VPMADDUBSW   Y14, Y12, Y15
 	VPADDW       Y15, Y11, Y11
 	VPMADDUBSW   Y14, Y13, Y14
 	VPADDW       Y14, Y10, Y10
-	VBROADCASTSS 12(R11)(R8*1), Y14
+	VBROADCASTSS 12(R10)(DI*1), Y14
 	VPMADDUBSW   Y14, Y12, Y12
 	VPADDW       Y12, Y0, Y0
 	VPMADDUBSW   Y14, Y13, Y12
 	VPADDW       Y12, Y1, Y1
 	VMOVUPS      160(BX), Y12
 	VPAND        integerConstants<>+0(SB), Y12, Y12
-	VMOVUPS      192(SI), Y13
+	VMOVUPS      192(BX), Y13
 	VPAND        integerConstants<>+0(SB), Y13, Y13
-	VBROADCASTSS 16(R9), Y14
+	VBROADCASTSS 16(R8), Y14
 	VPMADDUBSW   Y14, Y12, Y15
 	VPADDW       Y15, Y3, Y3
 	VPMADDUBSW   Y14, Y13, Y14
 	VPADDW       Y14, Y2, Y2
-	VBROADCASTSS 16(R9)(R8*1), Y14
+	VBROADCASTSS 16(R8)(DI*1), Y14
 	VPMADDUBSW   Y14, Y12, Y15
 	VPADDW       Y15, Y5, Y5
 	VPMADDUBSW   Y14, Y13, Y14
 	VPADDW       Y14, Y4, Y4
-	VBROADCASTSS 16(R9)(R8*2), Y14
+	VBROADCASTSS 16(R8)(DI*2), Y14
 	VPMADDUBSW   Y14, Y12, Y15
 	VPADDW       Y15, Y7, Y7
 	VPMADDUBSW   Y14, Y13, Y14
 	VPADDW       Y14, Y6, Y6
-	VBROADCASTSS 16(R9)(R10*1), Y14
+	VBROADCASTSS 16(R8)(R9*1), Y14
 	VPMADDUBSW   Y14, Y12, Y15
 	VPADDW       Y15, Y9, Y9
 	VPMADDUBSW   Y14, Y13, Y14
 	VPADDW       Y14, Y8, Y8
-	VBROADCASTSS 16(R11), Y14
+	VBROADCASTSS 16(R10), Y14
 	VPMADDUBSW   Y14, Y12, Y15
 	VPADDW       Y15, Y11, Y11
 	VPMADDUBSW   Y14, Y13, Y14
 	VPADDW       Y14, Y10, Y10
-	VBROADCASTSS 16(R11)(R8*1), Y14
+	VBROADCASTSS 16(R10)(DI*1), Y14
 	VPMADDUBSW   Y14, Y12, Y12
 	VPADDW       Y12, Y0, Y0
 	VPMADDUBSW   Y14, Y13, Y12
@@ -9550,69 +11108,69 @@ group:
 	VMOVUPS      160(BX), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VPAND        integerConstants<>+0(SB), Y12, Y12
-	VMOVUPS      192(SI), Y13
+	VMOVUPS      192(BX), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VPAND        integerConstants<>+0(SB), Y13, Y13
-	VBROADCASTSS 20(R9), Y14
+	VBROADCASTSS 20(R8), Y14
 	VPMADDUBSW   Y14, Y12, Y15
 	VPADDW       Y15, Y3, Y3
 	VPMADDUBSW   Y14, Y13, Y14
 	VPADDW       Y14, Y2, Y2
-	VBROADCASTSS 20(R9)(R8*1), Y14
+	VBROADCASTSS 20(R8)(DI*1), Y14
 	VPMADDUBSW   Y14, Y12, Y15
 	VPADDW       Y15, Y5, Y5
 	VPMADDUBSW   Y14, Y13, Y14
 	VPADDW       Y14, Y4, Y4
-	VBROADCASTSS 20(R9)(R8*2), Y14
+	VBROADCASTSS 20(R8)(DI*2), Y14
 	VPMADDUBSW   Y14, Y12, Y15
 	VPADDW       Y15, Y7, Y7
 	VPMADDUBSW   Y14, Y13, Y14
 	VPADDW       Y14, Y6, Y6
-	VBROADCASTSS 20(R9)(R10*1), Y14
+	VBROADCASTSS 20(R8)(R9*1), Y14
 	VPMADDUBSW   Y14, Y12, Y15
 	VPADDW       Y15, Y9, Y9
 	VPMADDUBSW   Y14, Y13, Y14
 	VPADDW       Y14, Y8, Y8
-	VBROADCASTSS 20(R11), Y14
+	VBROADCASTSS 20(R10), Y14
 	VPMADDUBSW   Y14, Y12, Y15
 	VPADDW       Y15, Y11, Y11
 	VPMADDUBSW   Y14, Y13, Y14
 	VPADDW       Y14, Y10, Y10
-	VBROADCASTSS 20(R11)(R8*1), Y14
+	VBROADCASTSS 20(R10)(DI*1), Y14
 	VPMADDUBSW   Y14, Y12, Y12
 	VPADDW       Y12, Y0, Y0
 	VPMADDUBSW   Y14, Y13, Y12
 	VPADDW       Y12, Y1, Y1
 	VMOVUPS      224(BX), Y12
 	VPAND        integerConstants<>+0(SB), Y12, Y12
-	VMOVUPS      256(SI), Y13
+	VMOVUPS      256(BX), Y13
 	VPAND        integerConstants<>+0(SB), Y13, Y13
-	VBROADCASTSS 24(R9), Y14
+	VBROADCASTSS 24(R8), Y14
 	VPMADDUBSW   Y14, Y12, Y15
 	VPADDW       Y15, Y3, Y3
 	VPMADDUBSW   Y14, Y13, Y14
 	VPADDW       Y14, Y2, Y2
-	VBROADCASTSS 24(R9)(R8*1), Y14
+	VBROADCASTSS 24(R8)(DI*1), Y14
 	VPMADDUBSW   Y14, Y12, Y15
 	VPADDW       Y15, Y5, Y5
 	VPMADDUBSW   Y14, Y13, Y14
 	VPADDW       Y14, Y4, Y4
-	VBROADCASTSS 24(R9)(R8*2), Y14
+	VBROADCASTSS 24(R8)(DI*2), Y14
 	VPMADDUBSW   Y14, Y12, Y15
 	VPADDW       Y15, Y7, Y7
 	VPMADDUBSW   Y14, Y13, Y14
 	VPADDW       Y14, Y6, Y6
-	VBROADCASTSS 24(R9)(R10*1), Y14
+	VBROADCASTSS 24(R8)(R9*1), Y14
 	VPMADDUBSW   Y14, Y12, Y15
 	VPADDW       Y15, Y9, Y9
 	VPMADDUBSW   Y14, Y13, Y14
 	VPADDW       Y14, Y8, Y8
-	VBROADCASTSS 24(R11), Y14
+	VBROADCASTSS 24(R10), Y14
 	VPMADDUBSW   Y14, Y12, Y15
 	VPADDW       Y15, Y11, Y11
 	VPMADDUBSW   Y14, Y13, Y14
 	VPADDW       Y14, Y10, Y10
-	VBROADCASTSS 24(R11)(R8*1), Y14
+	VBROADCASTSS 24(R10)(DI*1), Y14
 	VPMADDUBSW   Y14, Y12, Y12
 	VPADDW       Y12, Y0, Y0
 	VPMADDUBSW   Y14, Y13, Y12
@@ -9620,40 +11178,40 @@ group:
 	VMOVUPS      224(BX), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VPAND        integerConstants<>+0(SB), Y12, Y12
-	VMOVUPS      256(SI), Y13
+	VMOVUPS      256(BX), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VPAND        integerConstants<>+0(SB), Y13, Y13
-	VBROADCASTSS 28(R9), Y14
+	VBROADCASTSS 28(R8), Y14
 	VPMADDUBSW   Y14, Y12, Y15
 	VPADDW       Y15, Y3, Y3
 	VPMADDUBSW   Y14, Y13, Y14
 	VPADDW       Y14, Y2, Y2
-	VBROADCASTSS 28(R9)(R8*1), Y14
+	VBROADCASTSS 28(R8)(DI*1), Y14
 	VPMADDUBSW   Y14, Y12, Y15
 	VPADDW       Y15, Y5, Y5
 	VPMADDUBSW   Y14, Y13, Y14
 	VPADDW       Y14, Y4, Y4
-	VBROADCASTSS 28(R9)(R8*2), Y14
+	VBROADCASTSS 28(R8)(DI*2), Y14
 	VPMADDUBSW   Y14, Y12, Y15
 	VPADDW       Y15, Y7, Y7
 	VPMADDUBSW   Y14, Y13, Y14
 	VPADDW       Y14, Y6, Y6
-	VBROADCASTSS 28(R9)(R10*1), Y14
+	VBROADCASTSS 28(R8)(R9*1), Y14
 	VPMADDUBSW   Y14, Y12, Y15
 	VPADDW       Y15, Y9, Y9
 	VPMADDUBSW   Y14, Y13, Y14
 	VPADDW       Y14, Y8, Y8
-	VBROADCASTSS 28(R11), Y14
+	VBROADCASTSS 28(R10), Y14
 	VPMADDUBSW   Y14, Y12, Y15
 	VPADDW       Y15, Y11, Y11
 	VPMADDUBSW   Y14, Y13, Y14
 	VPADDW       Y14, Y10, Y10
-	VBROADCASTSS 28(R11)(R8*1), Y14
+	VBROADCASTSS 28(R10)(DI*1), Y14
 	VPMADDUBSW   Y14, Y12, Y12
 	VPADDW       Y12, Y0, Y0
 	VPMADDUBSW   Y14, Y13, Y12
 	VPADDW       Y12, Y1, Y1
-	VBROADCASTSS 36(R9), Y12
+	VBROADCASTSS 36(R8), Y12
 	VPSLLD       $0x03, Y12, Y12
 	VPMADDWD     integerConstants<>+64(SB), Y3, Y3
 	VPSUBD       Y12, Y3, Y3
@@ -9661,7 +11219,7 @@ group:
 	VPMADDWD     integerConstants<>+64(SB), Y2, Y2
 	VPSUBD       Y12, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
-	VBROADCASTSS 36(R9)(R8*1), Y12
+	VBROADCASTSS 36(R8)(DI*1), Y12
 	VPSLLD       $0x03, Y12, Y12
 	VPMADDWD     integerConstants<>+64(SB), Y5, Y5
 	VPSUBD       Y12, Y5, Y5
@@ -9669,7 +11227,7 @@ group:
 	VPMADDWD     integerConstants<>+64(SB), Y4, Y4
 	VPSUBD       Y12, Y4, Y4
 	VCVTDQ2PS    Y4, Y4
-	VBROADCASTSS 36(R9)(R8*2), Y12
+	VBROADCASTSS 36(R8)(DI*2), Y12
 	VPSLLD       $0x03, Y12, Y12
 	VPMADDWD     integerConstants<>+64(SB), Y7, Y7
 	VPSUBD       Y12, Y7, Y7
@@ -9677,7 +11235,7 @@ group:
 	VPMADDWD     integerConstants<>+64(SB), Y6, Y6
 	VPSUBD       Y12, Y6, Y6
 	VCVTDQ2PS    Y6, Y6
-	VBROADCASTSS 36(R9)(R10*1), Y12
+	VBROADCASTSS 36(R8)(R9*1), Y12
 	VPSLLD       $0x03, Y12, Y12
 	VPMADDWD     integerConstants<>+64(SB), Y9, Y9
 	VPSUBD       Y12, Y9, Y9
@@ -9685,7 +11243,7 @@ group:
 	VPMADDWD     integerConstants<>+64(SB), Y8, Y8
 	VPSUBD       Y12, Y8, Y8
 	VCVTDQ2PS    Y8, Y8
-	VBROADCASTSS 36(R11), Y12
+	VBROADCASTSS 36(R10), Y12
 	VPSLLD       $0x03, Y12, Y12
 	VPMADDWD     integerConstants<>+64(SB), Y11, Y11
 	VPSUBD       Y12, Y11, Y11
@@ -9693,7 +11251,7 @@ group:
 	VPMADDWD     integerConstants<>+64(SB), Y10, Y10
 	VPSUBD       Y12, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
-	VBROADCASTSS 36(R11)(R8*1), Y12
+	VBROADCASTSS 36(R10)(DI*1), Y12
 	VPSLLD       $0x03, Y12, Y12
 	VPMADDWD     integerConstants<>+64(SB), Y0, Y0
 	VPSUBD       Y12, Y0, Y0
@@ -9703,55 +11261,54 @@ group:
 	VCVTDQ2PS    Y1, Y1
 	VPMOVZXWD    (BX), Y12
 	VPSLLD       $0x10, Y12, Y12
-	VPMOVZXWD    16(SI), Y13
+	VPMOVZXWD    16(BX), Y13
 	VPSLLD       $0x10, Y13, Y13
-	VBROADCASTSS 32(R9), Y14
+	VBROADCASTSS 32(R8), Y14
 	VMULPS       Y14, Y12, Y15
 	VFMADD213PS  (AX), Y15, Y3
 	VMOVUPS      Y3, (AX)
 	VMULPS       Y14, Y13, Y3
 	VFMADD213PS  192(AX), Y3, Y2
 	VMOVUPS      Y2, 192(AX)
-	VBROADCASTSS 32(R9)(R8*1), Y2
+	VBROADCASTSS 32(R8)(DI*1), Y2
 	VMULPS       Y2, Y12, Y3
 	VFMADD213PS  32(AX), Y3, Y5
 	VMOVUPS      Y5, 32(AX)
 	VMULPS       Y2, Y13, Y2
 	VFMADD213PS  224(AX), Y2, Y4
 	VMOVUPS      Y4, 224(AX)
-	VBROADCASTSS 32(R9)(R8*2), Y2
+	VBROADCASTSS 32(R8)(DI*2), Y2
 	VMULPS       Y2, Y12, Y3
 	VFMADD213PS  64(AX), Y3, Y7
 	VMOVUPS      Y7, 64(AX)
 	VMULPS       Y2, Y13, Y2
 	VFMADD213PS  256(AX), Y2, Y6
 	VMOVUPS      Y6, 256(AX)
-	VBROADCASTSS 32(R9)(R10*1), Y2
+	VBROADCASTSS 32(R8)(R9*1), Y2
 	VMULPS       Y2, Y12, Y3
 	VFMADD213PS  96(AX), Y3, Y9
 	VMOVUPS      Y9, 96(AX)
 	VMULPS       Y2, Y13, Y2
 	VFMADD213PS  288(AX), Y2, Y8
 	VMOVUPS      Y8, 288(AX)
-	VBROADCASTSS 32(R11), Y2
+	VBROADCASTSS 32(R10), Y2
 	VMULPS       Y2, Y12, Y3
 	VFMADD213PS  128(AX), Y3, Y11
 	VMOVUPS      Y11, 128(AX)
 	VMULPS       Y2, Y13, Y2
 	VFMADD213PS  320(AX), Y2, Y10
 	VMOVUPS      Y10, 320(AX)
-	VBROADCASTSS 32(R11)(R8*1), Y2
+	VBROADCASTSS 32(R10)(DI*1), Y2
 	VMULPS       Y2, Y12, Y3
 	VFMADD213PS  160(AX), Y3, Y0
 	VMOVUPS      Y0, 160(AX)
 	VMULPS       Y2, Y13, Y0
 	VFMADD213PS  352(AX), Y0, Y1
 	VMOVUPS      Y1, 352(AX)
-	ADDQ         $0x28, R9
-	ADDQ         $0x28, R11
+	ADDQ         $0x28, R8
+	ADDQ         $0x28, R10
 	ADDQ         $0x00000120, BX
-	ADDQ         $0x00000120, SI
-	DECQ         DI
+	DECQ         SI
 	JNZ          group
 	VMOVUPS      (AX), Y0
 	VMOVUPS      32(AX), Y1
@@ -9806,629 +11363,1127 @@ group:
 	RET
 
 // func dotInt8AVXVNNIx1(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
-// Requires: AVX, AVX2, AVX512VL, AVX512VNNI, FMA3, MMX+
-TEXT ·dotInt8AVXVNNIx1(SB), $96-56
+// Requires: AVX, AVX2, AVX512VL, AVX512VNNI, CMOV, FMA3, MMX+
+TEXT ·dotInt8AVXVNNIx1(SB), $160-56
 	LEAQ 31(SP), AX
 	ANDQ $-32, AX
 	MOVQ panels+40(FP), CX
 	MOVQ n+48(FP), DX
 
 tile:
-	MOVQ    (CX), BX
-	MOVQ    b+32(FP), SI
-	LEAQ    (SI)(BX*4), BX
+	// A last panel without a partner is computed twice.
+	LEAQ    16(CX), BX
+	CMPQ    DX, $0x01
+	CMOVQEQ CX, BX
 	MOVQ    (CX), SI
 	MOVQ    b+32(FP), DI
 	LEAQ    (DI)(SI*4), SI
-	MOVQ    groups+24(FP), DI
-	IMUL3Q  $0x28, DI, R8
-	MOVQ    a+16(FP), R8
+	MOVQ    (BX), DI
+	MOVQ    b+32(FP), R8
+	LEAQ    (R8)(DI*4), DI
+	MOVQ    groups+24(FP), R8
+	IMUL3Q  $0x28, R8, R9
+	MOVQ    a+16(FP), R9
 	VPXOR   Y0, Y0, Y0
 	VMOVUPS Y0, (AX)
 	VMOVUPS Y0, 32(AX)
+	VMOVUPS Y0, 64(AX)
+	VMOVUPS Y0, 96(AX)
 
 group:
-	PREFETCHT0   2048(BX)
-	PREFETCHT0   2112(BX)
-	PREFETCHT0   2176(BX)
-	PREFETCHT0   2240(BX)
-	PREFETCHT0   2304(BX)
-	PREFETCHT0   2368(BX)
-	PREFETCHT0   2432(BX)
-	PREFETCHT0   2496(BX)
-	PREFETCHT0   2560(BX)
+	PREFETCHT0   2048(SI)
+	PREFETCHT0   2112(SI)
+	PREFETCHT0   2176(SI)
+	PREFETCHT0   2240(SI)
+	PREFETCHT0   2304(SI)
+	PREFETCHT0   2368(SI)
+	PREFETCHT0   2432(SI)
+	PREFETCHT0   2496(SI)
+	PREFETCHT0   2560(SI)
+	PREFETCHT0   2048(DI)
+	PREFETCHT0   2112(DI)
+	PREFETCHT0   2176(DI)
+	PREFETCHT0   2240(DI)
+	PREFETCHT0   2304(DI)
+	PREFETCHT0   2368(DI)
+	PREFETCHT0   2432(DI)
+	PREFETCHT0   2496(DI)
+	PREFETCHT0   2560(DI)
 	VPXOR        Y0, Y0, Y0
 	VPXOR        Y1, Y1, Y1
-	VMOVUPS      32(BX), Y2
+	VMOVUPS      32(SI), Y2
 	VMOVUPS      64(SI), Y3
-	VBROADCASTSS (R8), Y4
+	VBROADCASTSS (R9), Y4
 	LONG $0x506de2c4; BYTE $0xc4 // VPDPBUSD     Y4, Y2, Y0
 	LONG $0x5065e2c4; BYTE $0xcc // VPDPBUSD     Y4, Y3, Y1
-	VMOVUPS      96(BX), Y2
+	VMOVUPS      96(SI), Y2
 	VMOVUPS      128(SI), Y3
-	VBROADCASTSS 4(R8), Y4
+	VBROADCASTSS 4(R9), Y4
 	LONG $0x506de2c4; BYTE $0xc4 // VPDPBUSD     Y4, Y2, Y0
 	LONG $0x5065e2c4; BYTE $0xcc // VPDPBUSD     Y4, Y3, Y1
-	VMOVUPS      160(BX), Y2
+	VMOVUPS      160(SI), Y2
 	VMOVUPS      192(SI), Y3
-	VBROADCASTSS 8(R8), Y4
+	VBROADCASTSS 8(R9), Y4
 	LONG $0x506de2c4; BYTE $0xc4 // VPDPBUSD     Y4, Y2, Y0
 	LONG $0x5065e2c4; BYTE $0xcc // VPDPBUSD     Y4, Y3, Y1
-	VMOVUPS      224(BX), Y2
+	VMOVUPS      224(SI), Y2
 	VMOVUPS      256(SI), Y3
-	VBROADCASTSS 12(R8), Y4
+	VBROADCASTSS 12(R9), Y4
 	LONG $0x506de2c4; BYTE $0xc4 // VPDPBUSD     Y4, Y2, Y0
 	LONG $0x5065e2c4; BYTE $0xcc // VPDPBUSD     Y4, Y3, Y1
-	VMOVUPS      288(BX), Y2
+	VMOVUPS      288(SI), Y2
 	VMOVUPS      320(SI), Y3
-	VBROADCASTSS 16(R8), Y4
+	VBROADCASTSS 16(R9), Y4
 	LONG $0x506de2c4; BYTE $0xc4 // VPDPBUSD     Y4, Y2, Y0
 	LONG $0x5065e2c4; BYTE $0xcc // VPDPBUSD     Y4, Y3, Y1
-	VMOVUPS      352(BX), Y2
+	VMOVUPS      352(SI), Y2
 	VMOVUPS      384(SI), Y3
-	VBROADCASTSS 20(R8), Y4
+	VBROADCASTSS 20(R9), Y4
 	LONG $0x506de2c4; BYTE $0xc4 // VPDPBUSD     Y4, Y2, Y0
 	LONG $0x5065e2c4; BYTE $0xcc // VPDPBUSD     Y4, Y3, Y1
-	VMOVUPS      416(BX), Y2
+	VMOVUPS      416(SI), Y2
 	VMOVUPS      448(SI), Y3
-	VBROADCASTSS 24(R8), Y4
+	VBROADCASTSS 24(R9), Y4
 	LONG $0x506de2c4; BYTE $0xc4 // VPDPBUSD     Y4, Y2, Y0
 	LONG $0x5065e2c4; BYTE $0xcc // VPDPBUSD     Y4, Y3, Y1
-	VMOVUPS      480(BX), Y2
+	VMOVUPS      480(SI), Y2
 	VMOVUPS      512(SI), Y3
-	VBROADCASTSS 28(R8), Y4
+	VBROADCASTSS 28(R9), Y4
 	LONG $0x506de2c4; BYTE $0xc4 // VPDPBUSD     Y4, Y2, Y0
 	LONG $0x5065e2c4; BYTE $0xcc // VPDPBUSD     Y4, Y3, Y1
-	VBROADCASTSS 36(R8), Y2
+	VBROADCASTSS 36(R9), Y2
 	VPSLLD       $0x07, Y2, Y2
 	VPSUBD       Y2, Y0, Y0
 	VCVTDQ2PS    Y0, Y0
 	VPSUBD       Y2, Y1, Y1
 	VCVTDQ2PS    Y1, Y1
-	VPMOVZXWD    (BX), Y2
+	VPMOVZXWD    (SI), Y2
 	VPSLLD       $0x10, Y2, Y2
 	VPMOVZXWD    16(SI), Y3
 	VPSLLD       $0x10, Y3, Y3
-	VBROADCASTSS 32(R8), Y4
+	VBROADCASTSS 32(R9), Y4
 	VMULPS       Y4, Y2, Y2
 	VFMADD213PS  (AX), Y2, Y0
 	VMOVUPS      Y0, (AX)
 	VMULPS       Y4, Y3, Y0
 	VFMADD213PS  32(AX), Y0, Y1
 	VMOVUPS      Y1, 32(AX)
-	ADDQ         $0x28, R8
-	ADDQ         $0x00000220, BX
+	VPXOR        Y0, Y0, Y0
+	VPXOR        Y1, Y1, Y1
+	VMOVUPS      32(DI), Y2
+	VMOVUPS      64(DI), Y3
+	VBROADCASTSS (R9), Y4
+	LONG $0x506de2c4; BYTE $0xc4 // VPDPBUSD     Y4, Y2, Y0
+	LONG $0x5065e2c4; BYTE $0xcc // VPDPBUSD     Y4, Y3, Y1
+	VMOVUPS      96(DI), Y2
+	VMOVUPS      128(DI), Y3
+	VBROADCASTSS 4(R9), Y4
+	LONG $0x506de2c4; BYTE $0xc4 // VPDPBUSD     Y4, Y2, Y0
+	LONG $0x5065e2c4; BYTE $0xcc // VPDPBUSD     Y4, Y3, Y1
+	VMOVUPS      160(DI), Y2
+	VMOVUPS      192(DI), Y3
+	VBROADCASTSS 8(R9), Y4
+	LONG $0x506de2c4; BYTE $0xc4 // VPDPBUSD     Y4, Y2, Y0
+	LONG $0x5065e2c4; BYTE $0xcc // VPDPBUSD     Y4, Y3, Y1
+	VMOVUPS      224(DI), Y2
+	VMOVUPS      256(DI), Y3
+	VBROADCASTSS 12(R9), Y4
+	LONG $0x506de2c4; BYTE $0xc4 // VPDPBUSD     Y4, Y2, Y0
+	LONG $0x5065e2c4; BYTE $0xcc // VPDPBUSD     Y4, Y3, Y1
+	VMOVUPS      288(DI), Y2
+	VMOVUPS      320(DI), Y3
+	VBROADCASTSS 16(R9), Y4
+	LONG $0x506de2c4; BYTE $0xc4 // VPDPBUSD     Y4, Y2, Y0
+	LONG $0x5065e2c4; BYTE $0xcc // VPDPBUSD     Y4, Y3, Y1
+	VMOVUPS      352(DI), Y2
+	VMOVUPS      384(DI), Y3
+	VBROADCASTSS 20(R9), Y4
+	LONG $0x506de2c4; BYTE $0xc4 // VPDPBUSD     Y4, Y2, Y0
+	LONG $0x5065e2c4; BYTE $0xcc // VPDPBUSD     Y4, Y3, Y1
+	VMOVUPS      416(DI), Y2
+	VMOVUPS      448(DI), Y3
+	VBROADCASTSS 24(R9), Y4
+	LONG $0x506de2c4; BYTE $0xc4 // VPDPBUSD     Y4, Y2, Y0
+	LONG $0x5065e2c4; BYTE $0xcc // VPDPBUSD     Y4, Y3, Y1
+	VMOVUPS      480(DI), Y2
+	VMOVUPS      512(DI), Y3
+	VBROADCASTSS 28(R9), Y4
+	LONG $0x506de2c4; BYTE $0xc4 // VPDPBUSD     Y4, Y2, Y0
+	LONG $0x5065e2c4; BYTE $0xcc // VPDPBUSD     Y4, Y3, Y1
+	VBROADCASTSS 36(R9), Y2
+	VPSLLD       $0x07, Y2, Y2
+	VPSUBD       Y2, Y0, Y0
+	VCVTDQ2PS    Y0, Y0
+	VPSUBD       Y2, Y1, Y1
+	VCVTDQ2PS    Y1, Y1
+	VPMOVZXWD    (DI), Y2
+	VPSLLD       $0x10, Y2, Y2
+	VPMOVZXWD    16(DI), Y3
+	VPSLLD       $0x10, Y3, Y3
+	VBROADCASTSS 32(R9), Y4
+	VMULPS       Y4, Y2, Y2
+	VFMADD213PS  64(AX), Y2, Y0
+	VMOVUPS      Y0, 64(AX)
+	VMULPS       Y4, Y3, Y0
+	VFMADD213PS  96(AX), Y0, Y1
+	VMOVUPS      Y1, 96(AX)
+	ADDQ         $0x28, R9
 	ADDQ         $0x00000220, SI
-	DECQ         DI
+	ADDQ         $0x00000220, DI
+	DECQ         R8
 	JNZ          group
 	VMOVUPS      (AX), Y0
-	MOVQ         out+0(FP), BX
-	MOVQ         outStride+8(FP), SI
-	SHLQ         $0x02, SI
-	MOVQ         8(CX), DI
-	LEAQ         (BX)(DI*4), BX
-	VMOVUPS      Y0, (BX)
-	ADDQ         SI, BX
+	MOVQ         out+0(FP), SI
+	MOVQ         outStride+8(FP), DI
+	SHLQ         $0x02, DI
+	MOVQ         8(CX), R8
+	LEAQ         (SI)(R8*4), SI
+	VMOVUPS      Y0, (SI)
+	ADDQ         DI, SI
 	VMOVUPS      32(AX), Y0
-	MOVQ         out+0(FP), BX
-	MOVQ         outStride+8(FP), SI
-	SHLQ         $0x02, SI
-	MOVQ         8(CX), DI
-	LEAQ         (BX)(DI*4), BX
-	VMOVUPS      Y0, 32(BX)
-	ADDQ         SI, BX
-	ADDQ         $0x10, CX
-	SUBQ         $0x01, DX
+	MOVQ         out+0(FP), SI
+	MOVQ         outStride+8(FP), DI
+	SHLQ         $0x02, DI
+	MOVQ         8(CX), R8
+	LEAQ         (SI)(R8*4), SI
+	VMOVUPS      Y0, 32(SI)
+	ADDQ         DI, SI
+	VMOVUPS      64(AX), Y0
+	MOVQ         out+0(FP), SI
+	MOVQ         outStride+8(FP), DI
+	SHLQ         $0x02, DI
+	MOVQ         8(BX), R8
+	LEAQ         (SI)(R8*4), SI
+	VMOVUPS      Y0, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      96(AX), Y0
+	MOVQ         out+0(FP), SI
+	MOVQ         outStride+8(FP), DI
+	SHLQ         $0x02, DI
+	MOVQ         8(BX), BX
+	LEAQ         (SI)(BX*4), SI
+	VMOVUPS      Y0, 32(SI)
+	ADDQ         DI, SI
+	ADDQ         $0x20, CX
+	SUBQ         $0x02, DX
 	JG           tile
 	VZEROUPPER
 	RET
 
 // func dotInt4AVXVNNIx1(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
-// Requires: AVX, AVX2, AVX512VL, AVX512VNNI, FMA3, MMX+
-TEXT ·dotInt4AVXVNNIx1(SB), $96-56
+// Requires: AVX, AVX2, AVX512VL, AVX512VNNI, CMOV, FMA3, MMX+
+TEXT ·dotInt4AVXVNNIx1(SB), $160-56
 	LEAQ 31(SP), AX
 	ANDQ $-32, AX
 	MOVQ panels+40(FP), CX
 	MOVQ n+48(FP), DX
 
 tile:
-	MOVQ    (CX), BX
-	MOVQ    b+32(FP), SI
-	LEAQ    (SI)(BX*4), BX
+	// A last panel without a partner is computed twice.
+	LEAQ    16(CX), BX
+	CMPQ    DX, $0x01
+	CMOVQEQ CX, BX
 	MOVQ    (CX), SI
 	MOVQ    b+32(FP), DI
 	LEAQ    (DI)(SI*4), SI
-	MOVQ    groups+24(FP), DI
-	IMUL3Q  $0x28, DI, R8
-	MOVQ    a+16(FP), R8
+	MOVQ    (BX), DI
+	MOVQ    b+32(FP), R8
+	LEAQ    (R8)(DI*4), DI
+	MOVQ    groups+24(FP), R8
+	IMUL3Q  $0x28, R8, R9
+	MOVQ    a+16(FP), R9
 	VPXOR   Y0, Y0, Y0
 	VMOVUPS Y0, (AX)
 	VMOVUPS Y0, 32(AX)
+	VMOVUPS Y0, 64(AX)
+	VMOVUPS Y0, 96(AX)
 
 group:
-	PREFETCHT0   2048(BX)
-	PREFETCHT0   2112(BX)
-	PREFETCHT0   2176(BX)
-	PREFETCHT0   2240(BX)
-	PREFETCHT0   2304(BX)
+	PREFETCHT0   2048(SI)
+	PREFETCHT0   2112(SI)
+	PREFETCHT0   2176(SI)
+	PREFETCHT0   2240(SI)
+	PREFETCHT0   2304(SI)
+	PREFETCHT0   2048(DI)
+	PREFETCHT0   2112(DI)
+	PREFETCHT0   2176(DI)
+	PREFETCHT0   2240(DI)
+	PREFETCHT0   2304(DI)
 	VPXOR        Y0, Y0, Y0
 	VPXOR        Y1, Y1, Y1
-	VMOVUPS      32(BX), Y2
+	VMOVUPS      32(SI), Y2
 	VPAND        integerConstants<>+0(SB), Y2, Y2
 	VMOVUPS      64(SI), Y3
 	VPAND        integerConstants<>+0(SB), Y3, Y3
-	VBROADCASTSS (R8), Y4
+	VBROADCASTSS (R9), Y4
 	LONG $0x506de2c4; BYTE $0xc4 // VPDPBUSD     Y4, Y2, Y0
 	LONG $0x5065e2c4; BYTE $0xcc // VPDPBUSD     Y4, Y3, Y1
-	VMOVUPS      32(BX), Y2
+	VMOVUPS      32(SI), Y2
 	VPSRLD       $0x04, Y2, Y2
 	VPAND        integerConstants<>+0(SB), Y2, Y2
 	VMOVUPS      64(SI), Y3
 	VPSRLD       $0x04, Y3, Y3
 	VPAND        integerConstants<>+0(SB), Y3, Y3
-	VBROADCASTSS 4(R8), Y4
+	VBROADCASTSS 4(R9), Y4
 	LONG $0x506de2c4; BYTE $0xc4 // VPDPBUSD     Y4, Y2, Y0
 	LONG $0x5065e2c4; BYTE $0xcc // VPDPBUSD     Y4, Y3, Y1
-	VMOVUPS      96(BX), Y2
+	VMOVUPS      96(SI), Y2
 	VPAND        integerConstants<>+0(SB), Y2, Y2
 	VMOVUPS      128(SI), Y3
 	VPAND        integerConstants<>+0(SB), Y3, Y3
-	VBROADCASTSS 8(R8), Y4
+	VBROADCASTSS 8(R9), Y4
 	LONG $0x506de2c4; BYTE $0xc4 // VPDPBUSD     Y4, Y2, Y0
 	LONG $0x5065e2c4; BYTE $0xcc // VPDPBUSD     Y4, Y3, Y1
-	VMOVUPS      96(BX), Y2
+	VMOVUPS      96(SI), Y2
 	VPSRLD       $0x04, Y2, Y2
 	VPAND        integerConstants<>+0(SB), Y2, Y2
 	VMOVUPS      128(SI), Y3
 	VPSRLD       $0x04, Y3, Y3
 	VPAND        integerConstants<>+0(SB), Y3, Y3
-	VBROADCASTSS 12(R8), Y4
+	VBROADCASTSS 12(R9), Y4
 	LONG $0x506de2c4; BYTE $0xc4 // VPDPBUSD     Y4, Y2, Y0
 	LONG $0x5065e2c4; BYTE $0xcc // VPDPBUSD     Y4, Y3, Y1
-	VMOVUPS      160(BX), Y2
+	VMOVUPS      160(SI), Y2
 	VPAND        integerConstants<>+0(SB), Y2, Y2
 	VMOVUPS      192(SI), Y3
 	VPAND        integerConstants<>+0(SB), Y3, Y3
-	VBROADCASTSS 16(R8), Y4
+	VBROADCASTSS 16(R9), Y4
 	LONG $0x506de2c4; BYTE $0xc4 // VPDPBUSD     Y4, Y2, Y0
 	LONG $0x5065e2c4; BYTE $0xcc // VPDPBUSD     Y4, Y3, Y1
-	VMOVUPS      160(BX), Y2
+	VMOVUPS      160(SI), Y2
 	VPSRLD       $0x04, Y2, Y2
 	VPAND        integerConstants<>+0(SB), Y2, Y2
 	VMOVUPS      192(SI), Y3
 	VPSRLD       $0x04, Y3, Y3
 	VPAND        integerConstants<>+0(SB), Y3, Y3
-	VBROADCASTSS 20(R8), Y4
+	VBROADCASTSS 20(R9), Y4
 	LONG $0x506de2c4; BYTE $0xc4 // VPDPBUSD     Y4, Y2, Y0
 	LONG $0x5065e2c4; BYTE $0xcc // VPDPBUSD     Y4, Y3, Y1
-	VMOVUPS      224(BX), Y2
+	VMOVUPS      224(SI), Y2
 	VPAND        integerConstants<>+0(SB), Y2, Y2
 	VMOVUPS      256(SI), Y3
 	VPAND        integerConstants<>+0(SB), Y3, Y3
-	VBROADCASTSS 24(R8), Y4
+	VBROADCASTSS 24(R9), Y4
 	LONG $0x506de2c4; BYTE $0xc4 // VPDPBUSD     Y4, Y2, Y0
 	LONG $0x5065e2c4; BYTE $0xcc // VPDPBUSD     Y4, Y3, Y1
-	VMOVUPS      224(BX), Y2
+	VMOVUPS      224(SI), Y2
 	VPSRLD       $0x04, Y2, Y2
 	VPAND        integerConstants<>+0(SB), Y2, Y2
 	VMOVUPS      256(SI), Y3
 	VPSRLD       $0x04, Y3, Y3
 	VPAND        integerConstants<>+0(SB), Y3, Y3
-	VBROADCASTSS 28(R8), Y4
+	VBROADCASTSS 28(R9), Y4
 	LONG $0x506de2c4; BYTE $0xc4 // VPDPBUSD     Y4, Y2, Y0
 	LONG $0x5065e2c4; BYTE $0xcc // VPDPBUSD     Y4, Y3, Y1
-	VBROADCASTSS 36(R8), Y2
+	VBROADCASTSS 36(R9), Y2
 	VPSLLD       $0x03, Y2, Y2
 	VPSUBD       Y2, Y0, Y0
 	VCVTDQ2PS    Y0, Y0
 	VPSUBD       Y2, Y1, Y1
 	VCVTDQ2PS    Y1, Y1
-	VPMOVZXWD    (BX), Y2
+	VPMOVZXWD    (SI), Y2
 	VPSLLD       $0x10, Y2, Y2
 	VPMOVZXWD    16(SI), Y3
 	VPSLLD       $0x10, Y3, Y3
-	VBROADCASTSS 32(R8), Y4
+	VBROADCASTSS 32(R9), Y4
 	VMULPS       Y4, Y2, Y2
 	VFMADD213PS  (AX), Y2, Y0
 	VMOVUPS      Y0, (AX)
 	VMULPS       Y4, Y3, Y0
 	VFMADD213PS  32(AX), Y0, Y1
 	VMOVUPS      Y1, 32(AX)
-	ADDQ         $0x28, R8
-	ADDQ         $0x00000120, BX
+	VPXOR        Y0, Y0, Y0
+	VPXOR        Y1, Y1, Y1
+	VMOVUPS      32(DI), Y2
+	VPAND        integerConstants<>+0(SB), Y2, Y2
+	VMOVUPS      64(DI), Y3
+	VPAND        integerConstants<>+0(SB), Y3, Y3
+	VBROADCASTSS (R9), Y4
+	LONG $0x506de2c4; BYTE $0xc4 // VPDPBUSD     Y4, Y2, Y0
+	LONG $0x5065e2c4; BYTE $0xcc // VPDPBUSD     Y4, Y3, Y1
+	VMOVUPS      32(DI), Y2
+	VPSRLD       $0x04, Y2, Y2
+	VPAND        integerConstants<>+0(SB), Y2, Y2
+	VMOVUPS      64(DI), Y3
+	VPSRLD       $0x04, Y3, Y3
+	VPAND        integerConstants<>+0(SB), Y3, Y3
+	VBROADCASTSS 4(R9), Y4
+	LONG $0x506de2c4; BYTE $0xc4 // VPDPBUSD     Y4, Y2, Y0
+	LONG $0x5065e2c4; BYTE $0xcc // VPDPBUSD     Y4, Y3, Y1
+	VMOVUPS      96(DI), Y2
+	VPAND        integerConstants<>+0(SB), Y2, Y2
+	VMOVUPS      128(DI), Y3
+	VPAND        integerConstants<>+0(SB), Y3, Y3
+	VBROADCASTSS 8(R9), Y4
+	LONG $0x506de2c4; BYTE $0xc4 // VPDPBUSD     Y4, Y2, Y0
+	LONG $0x5065e2c4; BYTE $0xcc // VPDPBUSD     Y4, Y3, Y1
+	VMOVUPS      96(DI), Y2
+	VPSRLD       $0x04, Y2, Y2
+	VPAND        integerConstants<>+0(SB), Y2, Y2
+	VMOVUPS      128(DI), Y3
+	VPSRLD       $0x04, Y3, Y3
+	VPAND        integerConstants<>+0(SB), Y3, Y3
+	VBROADCASTSS 12(R9), Y4
+	LONG $0x506de2c4; BYTE $0xc4 // VPDPBUSD     Y4, Y2, Y0
+	LONG $0x5065e2c4; BYTE $0xcc // VPDPBUSD     Y4, Y3, Y1
+	VMOVUPS      160(DI), Y2
+	VPAND        integerConstants<>+0(SB), Y2, Y2
+	VMOVUPS      192(DI), Y3
+	VPAND        integerConstants<>+0(SB), Y3, Y3
+	VBROADCASTSS 16(R9), Y4
+	LONG $0x506de2c4; BYTE $0xc4 // VPDPBUSD     Y4, Y2, Y0
+	LONG $0x5065e2c4; BYTE $0xcc // VPDPBUSD     Y4, Y3, Y1
+	VMOVUPS      160(DI), Y2
+	VPSRLD       $0x04, Y2, Y2
+	VPAND        integerConstants<>+0(SB), Y2, Y2
+	VMOVUPS      192(DI), Y3
+	VPSRLD       $0x04, Y3, Y3
+	VPAND        integerConstants<>+0(SB), Y3, Y3
+	VBROADCASTSS 20(R9), Y4
+	LONG $0x506de2c4; BYTE $0xc4 // VPDPBUSD     Y4, Y2, Y0
+	LONG $0x5065e2c4; BYTE $0xcc // VPDPBUSD     Y4, Y3, Y1
+	VMOVUPS      224(DI), Y2
+	VPAND        integerConstants<>+0(SB), Y2, Y2
+	VMOVUPS      256(DI), Y3
+	VPAND        integerConstants<>+0(SB), Y3, Y3
+	VBROADCASTSS 24(R9), Y4
+	LONG $0x506de2c4; BYTE $0xc4 // VPDPBUSD     Y4, Y2, Y0
+	LONG $0x5065e2c4; BYTE $0xcc // VPDPBUSD     Y4, Y3, Y1
+	VMOVUPS      224(DI), Y2
+	VPSRLD       $0x04, Y2, Y2
+	VPAND        integerConstants<>+0(SB), Y2, Y2
+	VMOVUPS      256(DI), Y3
+	VPSRLD       $0x04, Y3, Y3
+	VPAND        integerConstants<>+0(SB), Y3, Y3
+	VBROADCASTSS 28(R9), Y4
+	LONG $0x506de2c4; BYTE $0xc4 // VPDPBUSD     Y4, Y2, Y0
+	LONG $0x5065e2c4; BYTE $0xcc // VPDPBUSD     Y4, Y3, Y1
+	VBROADCASTSS 36(R9), Y2
+	VPSLLD       $0x03, Y2, Y2
+	VPSUBD       Y2, Y0, Y0
+	VCVTDQ2PS    Y0, Y0
+	VPSUBD       Y2, Y1, Y1
+	VCVTDQ2PS    Y1, Y1
+	VPMOVZXWD    (DI), Y2
+	VPSLLD       $0x10, Y2, Y2
+	VPMOVZXWD    16(DI), Y3
+	VPSLLD       $0x10, Y3, Y3
+	VBROADCASTSS 32(R9), Y4
+	VMULPS       Y4, Y2, Y2
+	VFMADD213PS  64(AX), Y2, Y0
+	VMOVUPS      Y0, 64(AX)
+	VMULPS       Y4, Y3, Y0
+	VFMADD213PS  96(AX), Y0, Y1
+	VMOVUPS      Y1, 96(AX)
+	ADDQ         $0x28, R9
 	ADDQ         $0x00000120, SI
-	DECQ         DI
+	ADDQ         $0x00000120, DI
+	DECQ         R8
 	JNZ          group
 	VMOVUPS      (AX), Y0
-	MOVQ         out+0(FP), BX
-	MOVQ         outStride+8(FP), SI
-	SHLQ         $0x02, SI
-	MOVQ         8(CX), DI
-	LEAQ         (BX)(DI*4), BX
-	VMOVUPS      Y0, (BX)
-	ADDQ         SI, BX
+	MOVQ         out+0(FP), SI
+	MOVQ         outStride+8(FP), DI
+	SHLQ         $0x02, DI
+	MOVQ         8(CX), R8
+	LEAQ         (SI)(R8*4), SI
+	VMOVUPS      Y0, (SI)
+	ADDQ         DI, SI
 	VMOVUPS      32(AX), Y0
-	MOVQ         out+0(FP), BX
-	MOVQ         outStride+8(FP), SI
-	SHLQ         $0x02, SI
-	MOVQ         8(CX), DI
-	LEAQ         (BX)(DI*4), BX
-	VMOVUPS      Y0, 32(BX)
-	ADDQ         SI, BX
-	ADDQ         $0x10, CX
-	SUBQ         $0x01, DX
+	MOVQ         out+0(FP), SI
+	MOVQ         outStride+8(FP), DI
+	SHLQ         $0x02, DI
+	MOVQ         8(CX), R8
+	LEAQ         (SI)(R8*4), SI
+	VMOVUPS      Y0, 32(SI)
+	ADDQ         DI, SI
+	VMOVUPS      64(AX), Y0
+	MOVQ         out+0(FP), SI
+	MOVQ         outStride+8(FP), DI
+	SHLQ         $0x02, DI
+	MOVQ         8(BX), R8
+	LEAQ         (SI)(R8*4), SI
+	VMOVUPS      Y0, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      96(AX), Y0
+	MOVQ         out+0(FP), SI
+	MOVQ         outStride+8(FP), DI
+	SHLQ         $0x02, DI
+	MOVQ         8(BX), BX
+	LEAQ         (SI)(BX*4), SI
+	VMOVUPS      Y0, 32(SI)
+	ADDQ         DI, SI
+	ADDQ         $0x20, CX
+	SUBQ         $0x02, DX
 	JG           tile
 	VZEROUPPER
 	RET
 
 // func dotInt8AVXVNNIx2(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
-// Requires: AVX, AVX2, AVX512VL, AVX512VNNI, FMA3, MMX+
-TEXT ·dotInt8AVXVNNIx2(SB), $160-56
+// Requires: AVX, AVX2, AVX512VL, AVX512VNNI, CMOV, FMA3, MMX+
+TEXT ·dotInt8AVXVNNIx2(SB), $288-56
 	LEAQ 31(SP), AX
 	ANDQ $-32, AX
 	MOVQ panels+40(FP), CX
 	MOVQ n+48(FP), DX
 
 tile:
-	MOVQ    (CX), BX
-	MOVQ    b+32(FP), SI
-	LEAQ    (SI)(BX*4), BX
+	// A last panel without a partner is computed twice.
+	LEAQ    16(CX), BX
+	CMPQ    DX, $0x01
+	CMOVQEQ CX, BX
 	MOVQ    (CX), SI
 	MOVQ    b+32(FP), DI
 	LEAQ    (DI)(SI*4), SI
-	MOVQ    groups+24(FP), DI
-	IMUL3Q  $0x28, DI, R8
-	MOVQ    a+16(FP), R9
+	MOVQ    (BX), DI
+	MOVQ    b+32(FP), R8
+	LEAQ    (R8)(DI*4), DI
+	MOVQ    groups+24(FP), R8
+	IMUL3Q  $0x28, R8, R9
+	MOVQ    a+16(FP), R10
 	VPXOR   Y0, Y0, Y0
 	VMOVUPS Y0, (AX)
 	VMOVUPS Y0, 64(AX)
 	VMOVUPS Y0, 32(AX)
 	VMOVUPS Y0, 96(AX)
+	VMOVUPS Y0, 128(AX)
+	VMOVUPS Y0, 192(AX)
+	VMOVUPS Y0, 160(AX)
+	VMOVUPS Y0, 224(AX)
 
 group:
-	PREFETCHT0   2048(BX)
-	PREFETCHT0   2112(BX)
-	PREFETCHT0   2176(BX)
-	PREFETCHT0   2240(BX)
-	PREFETCHT0   2304(BX)
-	PREFETCHT0   2368(BX)
-	PREFETCHT0   2432(BX)
-	PREFETCHT0   2496(BX)
-	PREFETCHT0   2560(BX)
+	PREFETCHT0   2048(SI)
+	PREFETCHT0   2112(SI)
+	PREFETCHT0   2176(SI)
+	PREFETCHT0   2240(SI)
+	PREFETCHT0   2304(SI)
+	PREFETCHT0   2368(SI)
+	PREFETCHT0   2432(SI)
+	PREFETCHT0   2496(SI)
+	PREFETCHT0   2560(SI)
+	PREFETCHT0   2048(DI)
+	PREFETCHT0   2112(DI)
+	PREFETCHT0   2176(DI)
+	PREFETCHT0   2240(DI)
+	PREFETCHT0   2304(DI)
+	PREFETCHT0   2368(DI)
+	PREFETCHT0   2432(DI)
+	PREFETCHT0   2496(DI)
+	PREFETCHT0   2560(DI)
 	VPXOR        Y0, Y0, Y0
 	VPXOR        Y1, Y1, Y1
 	VPXOR        Y2, Y2, Y2
 	VPXOR        Y3, Y3, Y3
-	VMOVUPS      32(BX), Y4
+	VMOVUPS      32(SI), Y4
 	VMOVUPS      64(SI), Y5
-	VBROADCASTSS (R9), Y6
+	VBROADCASTSS (R10), Y6
 	LONG $0x505de2c4; BYTE $0xc6 // VPDPBUSD     Y6, Y4, Y0
 	LONG $0x5055e2c4; BYTE $0xce // VPDPBUSD     Y6, Y5, Y1
-	VBROADCASTSS (R9)(R8*1), Y6
+	VBROADCASTSS (R10)(R9*1), Y6
 	LONG $0x505de2c4; BYTE $0xd6 // VPDPBUSD     Y6, Y4, Y2
 	LONG $0x5055e2c4; BYTE $0xde // VPDPBUSD     Y6, Y5, Y3
-	VMOVUPS      96(BX), Y4
+	VMOVUPS      96(SI), Y4
 	VMOVUPS      128(SI), Y5
-	VBROADCASTSS 4(R9), Y6
+	VBROADCASTSS 4(R10), Y6
 	LONG $0x505de2c4; BYTE $0xc6 // VPDPBUSD     Y6, Y4, Y0
 	LONG $0x5055e2c4; BYTE $0xce // VPDPBUSD     Y6, Y5, Y1
-	VBROADCASTSS 4(R9)(R8*1), Y6
+	VBROADCASTSS 4(R10)(R9*1), Y6
 	LONG $0x505de2c4; BYTE $0xd6 // VPDPBUSD     Y6, Y4, Y2
 	LONG $0x5055e2c4; BYTE $0xde // VPDPBUSD     Y6, Y5, Y3
-	VMOVUPS      160(BX), Y4
+	VMOVUPS      160(SI), Y4
 	VMOVUPS      192(SI), Y5
-	VBROADCASTSS 8(R9), Y6
+	VBROADCASTSS 8(R10), Y6
 	LONG $0x505de2c4; BYTE $0xc6 // VPDPBUSD     Y6, Y4, Y0
 	LONG $0x5055e2c4; BYTE $0xce // VPDPBUSD     Y6, Y5, Y1
-	VBROADCASTSS 8(R9)(R8*1), Y6
+	VBROADCASTSS 8(R10)(R9*1), Y6
 	LONG $0x505de2c4; BYTE $0xd6 // VPDPBUSD     Y6, Y4, Y2
 	LONG $0x5055e2c4; BYTE $0xde // VPDPBUSD     Y6, Y5, Y3
-	VMOVUPS      224(BX), Y4
+	VMOVUPS      224(SI), Y4
 	VMOVUPS      256(SI), Y5
-	VBROADCASTSS 12(R9), Y6
+	VBROADCASTSS 12(R10), Y6
 	LONG $0x505de2c4; BYTE $0xc6 // VPDPBUSD     Y6, Y4, Y0
 	LONG $0x5055e2c4; BYTE $0xce // VPDPBUSD     Y6, Y5, Y1
-	VBROADCASTSS 12(R9)(R8*1), Y6
+	VBROADCASTSS 12(R10)(R9*1), Y6
 	LONG $0x505de2c4; BYTE $0xd6 // VPDPBUSD     Y6, Y4, Y2
 	LONG $0x5055e2c4; BYTE $0xde // VPDPBUSD     Y6, Y5, Y3
-	VMOVUPS      288(BX), Y4
+	VMOVUPS      288(SI), Y4
 	VMOVUPS      320(SI), Y5
-	VBROADCASTSS 16(R9), Y6
+	VBROADCASTSS 16(R10), Y6
 	LONG $0x505de2c4; BYTE $0xc6 // VPDPBUSD     Y6, Y4, Y0
 	LONG $0x5055e2c4; BYTE $0xce // VPDPBUSD     Y6, Y5, Y1
-	VBROADCASTSS 16(R9)(R8*1), Y6
+	VBROADCASTSS 16(R10)(R9*1), Y6
 	LONG $0x505de2c4; BYTE $0xd6 // VPDPBUSD     Y6, Y4, Y2
 	LONG $0x5055e2c4; BYTE $0xde // VPDPBUSD     Y6, Y5, Y3
-	VMOVUPS      352(BX), Y4
+	VMOVUPS      352(SI), Y4
 	VMOVUPS      384(SI), Y5
-	VBROADCASTSS 20(R9), Y6
+	VBROADCASTSS 20(R10), Y6
 	LONG $0x505de2c4; BYTE $0xc6 // VPDPBUSD     Y6, Y4, Y0
 	LONG $0x5055e2c4; BYTE $0xce // VPDPBUSD     Y6, Y5, Y1
-	VBROADCASTSS 20(R9)(R8*1), Y6
+	VBROADCASTSS 20(R10)(R9*1), Y6
 	LONG $0x505de2c4; BYTE $0xd6 // VPDPBUSD     Y6, Y4, Y2
 	LONG $0x5055e2c4; BYTE $0xde // VPDPBUSD     Y6, Y5, Y3
-	VMOVUPS      416(BX), Y4
+	VMOVUPS      416(SI), Y4
 	VMOVUPS      448(SI), Y5
-	VBROADCASTSS 24(R9), Y6
+	VBROADCASTSS 24(R10), Y6
 	LONG $0x505de2c4; BYTE $0xc6 // VPDPBUSD     Y6, Y4, Y0
 	LONG $0x5055e2c4; BYTE $0xce // VPDPBUSD     Y6, Y5, Y1
-	VBROADCASTSS 24(R9)(R8*1), Y6
+	VBROADCASTSS 24(R10)(R9*1), Y6
 	LONG $0x505de2c4; BYTE $0xd6 // VPDPBUSD     Y6, Y4, Y2
 	LONG $0x5055e2c4; BYTE $0xde // VPDPBUSD     Y6, Y5, Y3
-	VMOVUPS      480(BX), Y4
+	VMOVUPS      480(SI), Y4
 	VMOVUPS      512(SI), Y5
-	VBROADCASTSS 28(R9), Y6
+	VBROADCASTSS 28(R10), Y6
 	LONG $0x505de2c4; BYTE $0xc6 // VPDPBUSD     Y6, Y4, Y0
 	LONG $0x5055e2c4; BYTE $0xce // VPDPBUSD     Y6, Y5, Y1
-	VBROADCASTSS 28(R9)(R8*1), Y6
+	VBROADCASTSS 28(R10)(R9*1), Y6
 	LONG $0x505de2c4; BYTE $0xd6 // VPDPBUSD     Y6, Y4, Y2
 	LONG $0x5055e2c4; BYTE $0xde // VPDPBUSD     Y6, Y5, Y3
-	VBROADCASTSS 36(R9), Y4
+	VBROADCASTSS 36(R10), Y4
 	VPSLLD       $0x07, Y4, Y4
 	VPSUBD       Y4, Y0, Y0
 	VCVTDQ2PS    Y0, Y0
 	VPSUBD       Y4, Y1, Y1
 	VCVTDQ2PS    Y1, Y1
-	VBROADCASTSS 36(R9)(R8*1), Y4
+	VBROADCASTSS 36(R10)(R9*1), Y4
 	VPSLLD       $0x07, Y4, Y4
 	VPSUBD       Y4, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
 	VPSUBD       Y4, Y3, Y3
 	VCVTDQ2PS    Y3, Y3
-	VPMOVZXWD    (BX), Y4
+	VPMOVZXWD    (SI), Y4
 	VPSLLD       $0x10, Y4, Y4
 	VPMOVZXWD    16(SI), Y5
 	VPSLLD       $0x10, Y5, Y5
-	VBROADCASTSS 32(R9), Y6
+	VBROADCASTSS 32(R10), Y6
 	VMULPS       Y6, Y4, Y7
 	VFMADD213PS  (AX), Y7, Y0
 	VMOVUPS      Y0, (AX)
 	VMULPS       Y6, Y5, Y0
 	VFMADD213PS  64(AX), Y0, Y1
 	VMOVUPS      Y1, 64(AX)
-	VBROADCASTSS 32(R9)(R8*1), Y0
+	VBROADCASTSS 32(R10)(R9*1), Y0
 	VMULPS       Y0, Y4, Y1
 	VFMADD213PS  32(AX), Y1, Y2
 	VMOVUPS      Y2, 32(AX)
 	VMULPS       Y0, Y5, Y0
 	VFMADD213PS  96(AX), Y0, Y3
 	VMOVUPS      Y3, 96(AX)
-	ADDQ         $0x28, R9
-	ADDQ         $0x00000220, BX
+	VPXOR        Y0, Y0, Y0
+	VPXOR        Y1, Y1, Y1
+	VPXOR        Y2, Y2, Y2
+	VPXOR        Y3, Y3, Y3
+	VMOVUPS      32(DI), Y4
+	VMOVUPS      64(DI), Y5
+	VBROADCASTSS (R10), Y6
+	LONG $0x505de2c4; BYTE $0xc6 // VPDPBUSD     Y6, Y4, Y0
+	LONG $0x5055e2c4; BYTE $0xce // VPDPBUSD     Y6, Y5, Y1
+	VBROADCASTSS (R10)(R9*1), Y6
+	LONG $0x505de2c4; BYTE $0xd6 // VPDPBUSD     Y6, Y4, Y2
+	LONG $0x5055e2c4; BYTE $0xde // VPDPBUSD     Y6, Y5, Y3
+	VMOVUPS      96(DI), Y4
+	VMOVUPS      128(DI), Y5
+	VBROADCASTSS 4(R10), Y6
+	LONG $0x505de2c4; BYTE $0xc6 // VPDPBUSD     Y6, Y4, Y0
+	LONG $0x5055e2c4; BYTE $0xce // VPDPBUSD     Y6, Y5, Y1
+	VBROADCASTSS 4(R10)(R9*1), Y6
+	LONG $0x505de2c4; BYTE $0xd6 // VPDPBUSD     Y6, Y4, Y2
+	LONG $0x5055e2c4; BYTE $0xde // VPDPBUSD     Y6, Y5, Y3
+	VMOVUPS      160(DI), Y4
+	VMOVUPS      192(DI), Y5
+	VBROADCASTSS 8(R10), Y6
+	LONG $0x505de2c4; BYTE $0xc6 // VPDPBUSD     Y6, Y4, Y0
+	LONG $0x5055e2c4; BYTE $0xce // VPDPBUSD     Y6, Y5, Y1
+	VBROADCASTSS 8(R10)(R9*1), Y6
+	LONG $0x505de2c4; BYTE $0xd6 // VPDPBUSD     Y6, Y4, Y2
+	LONG $0x5055e2c4; BYTE $0xde // VPDPBUSD     Y6, Y5, Y3
+	VMOVUPS      224(DI), Y4
+	VMOVUPS      256(DI), Y5
+	VBROADCASTSS 12(R10), Y6
+	LONG $0x505de2c4; BYTE $0xc6 // VPDPBUSD     Y6, Y4, Y0
+	LONG $0x5055e2c4; BYTE $0xce // VPDPBUSD     Y6, Y5, Y1
+	VBROADCASTSS 12(R10)(R9*1), Y6
+	LONG $0x505de2c4; BYTE $0xd6 // VPDPBUSD     Y6, Y4, Y2
+	LONG $0x5055e2c4; BYTE $0xde // VPDPBUSD     Y6, Y5, Y3
+	VMOVUPS      288(DI), Y4
+	VMOVUPS      320(DI), Y5
+	VBROADCASTSS 16(R10), Y6
+	LONG $0x505de2c4; BYTE $0xc6 // VPDPBUSD     Y6, Y4, Y0
+	LONG $0x5055e2c4; BYTE $0xce // VPDPBUSD     Y6, Y5, Y1
+	VBROADCASTSS 16(R10)(R9*1), Y6
+	LONG $0x505de2c4; BYTE $0xd6 // VPDPBUSD     Y6, Y4, Y2
+	LONG $0x5055e2c4; BYTE $0xde // VPDPBUSD     Y6, Y5, Y3
+	VMOVUPS      352(DI), Y4
+	VMOVUPS      384(DI), Y5
+	VBROADCASTSS 20(R10), Y6
+	LONG $0x505de2c4; BYTE $0xc6 // VPDPBUSD     Y6, Y4, Y0
+	LONG $0x5055e2c4; BYTE $0xce // VPDPBUSD     Y6, Y5, Y1
+	VBROADCASTSS 20(R10)(R9*1), Y6
+	LONG $0x505de2c4; BYTE $0xd6 // VPDPBUSD     Y6, Y4, Y2
+	LONG $0x5055e2c4; BYTE $0xde // VPDPBUSD     Y6, Y5, Y3
+	VMOVUPS      416(DI), Y4
+	VMOVUPS      448(DI), Y5
+	VBROADCASTSS 24(R10), Y6
+	LONG $0x505de2c4; BYTE $0xc6 // VPDPBUSD     Y6, Y4, Y0
+	LONG $0x5055e2c4; BYTE $0xce // VPDPBUSD     Y6, Y5, Y1
+	VBROADCASTSS 24(R10)(R9*1), Y6
+	LONG $0x505de2c4; BYTE $0xd6 // VPDPBUSD     Y6, Y4, Y2
+	LONG $0x5055e2c4; BYTE $0xde // VPDPBUSD     Y6, Y5, Y3
+	VMOVUPS      480(DI), Y4
+	VMOVUPS      512(DI), Y5
+	VBROADCASTSS 28(R10), Y6
+	LONG $0x505de2c4; BYTE $0xc6 // VPDPBUSD     Y6, Y4, Y0
+	LONG $0x5055e2c4; BYTE $0xce // VPDPBUSD     Y6, Y5, Y1
+	VBROADCASTSS 28(R10)(R9*1), Y6
+	LONG $0x505de2c4; BYTE $0xd6 // VPDPBUSD     Y6, Y4, Y2
+	LONG $0x5055e2c4; BYTE $0xde // VPDPBUSD     Y6, Y5, Y3
+	VBROADCASTSS 36(R10), Y4
+	VPSLLD       $0x07, Y4, Y4
+	VPSUBD       Y4, Y0, Y0
+	VCVTDQ2PS    Y0, Y0
+	VPSUBD       Y4, Y1, Y1
+	VCVTDQ2PS    Y1, Y1
+	VBROADCASTSS 36(R10)(R9*1), Y4
+	VPSLLD       $0x07, Y4, Y4
+	VPSUBD       Y4, Y2, Y2
+	VCVTDQ2PS    Y2, Y2
+	VPSUBD       Y4, Y3, Y3
+	VCVTDQ2PS    Y3, Y3
+	VPMOVZXWD    (DI), Y4
+	VPSLLD       $0x10, Y4, Y4
+	VPMOVZXWD    16(DI), Y5
+	VPSLLD       $0x10, Y5, Y5
+	VBROADCASTSS 32(R10), Y6
+	VMULPS       Y6, Y4, Y7
+	VFMADD213PS  128(AX), Y7, Y0
+	VMOVUPS      Y0, 128(AX)
+	VMULPS       Y6, Y5, Y0
+	VFMADD213PS  192(AX), Y0, Y1
+	VMOVUPS      Y1, 192(AX)
+	VBROADCASTSS 32(R10)(R9*1), Y0
+	VMULPS       Y0, Y4, Y1
+	VFMADD213PS  160(AX), Y1, Y2
+	VMOVUPS      Y2, 160(AX)
+	VMULPS       Y0, Y5, Y0
+	VFMADD213PS  224(AX), Y0, Y3
+	VMOVUPS      Y3, 224(AX)
+	ADDQ         $0x28, R10
 	ADDQ         $0x00000220, SI
-	DECQ         DI
+	ADDQ         $0x00000220, DI
+	DECQ         R8
 	JNZ          group
 	VMOVUPS      (AX), Y0
 	VMOVUPS      32(AX), Y1
-	MOVQ         out+0(FP), BX
-	MOVQ         outStride+8(FP), SI
-	SHLQ         $0x02, SI
-	MOVQ         8(CX), DI
-	LEAQ         (BX)(DI*4), BX
-	VMOVUPS      Y0, (BX)
-	ADDQ         SI, BX
-	VMOVUPS      Y1, (BX)
-	ADDQ         SI, BX
+	MOVQ         out+0(FP), SI
+	MOVQ         outStride+8(FP), DI
+	SHLQ         $0x02, DI
+	MOVQ         8(CX), R8
+	LEAQ         (SI)(R8*4), SI
+	VMOVUPS      Y0, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Y1, (SI)
+	ADDQ         DI, SI
 	VMOVUPS      64(AX), Y0
 	VMOVUPS      96(AX), Y1
-	MOVQ         out+0(FP), BX
-	MOVQ         outStride+8(FP), SI
-	SHLQ         $0x02, SI
-	MOVQ         8(CX), DI
-	LEAQ         (BX)(DI*4), BX
-	VMOVUPS      Y0, 32(BX)
-	ADDQ         SI, BX
-	VMOVUPS      Y1, 32(BX)
-	ADDQ         SI, BX
-	ADDQ         $0x10, CX
-	SUBQ         $0x01, DX
+	MOVQ         out+0(FP), SI
+	MOVQ         outStride+8(FP), DI
+	SHLQ         $0x02, DI
+	MOVQ         8(CX), R8
+	LEAQ         (SI)(R8*4), SI
+	VMOVUPS      Y0, 32(SI)
+	ADDQ         DI, SI
+	VMOVUPS      Y1, 32(SI)
+	ADDQ         DI, SI
+	VMOVUPS      128(AX), Y0
+	VMOVUPS      160(AX), Y1
+	MOVQ         out+0(FP), SI
+	MOVQ         outStride+8(FP), DI
+	SHLQ         $0x02, DI
+	MOVQ         8(BX), R8
+	LEAQ         (SI)(R8*4), SI
+	VMOVUPS      Y0, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Y1, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      192(AX), Y0
+	VMOVUPS      224(AX), Y1
+	MOVQ         out+0(FP), SI
+	MOVQ         outStride+8(FP), DI
+	SHLQ         $0x02, DI
+	MOVQ         8(BX), BX
+	LEAQ         (SI)(BX*4), SI
+	VMOVUPS      Y0, 32(SI)
+	ADDQ         DI, SI
+	VMOVUPS      Y1, 32(SI)
+	ADDQ         DI, SI
+	ADDQ         $0x20, CX
+	SUBQ         $0x02, DX
 	JG           tile
 	VZEROUPPER
 	RET
 
 // func dotInt4AVXVNNIx2(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
-// Requires: AVX, AVX2, AVX512VL, AVX512VNNI, FMA3, MMX+
-TEXT ·dotInt4AVXVNNIx2(SB), $160-56
+// Requires: AVX, AVX2, AVX512VL, AVX512VNNI, CMOV, FMA3, MMX+
+TEXT ·dotInt4AVXVNNIx2(SB), $288-56
 	LEAQ 31(SP), AX
 	ANDQ $-32, AX
 	MOVQ panels+40(FP), CX
 	MOVQ n+48(FP), DX
 
 tile:
-	MOVQ    (CX), BX
-	MOVQ    b+32(FP), SI
-	LEAQ    (SI)(BX*4), BX
+	// A last panel without a partner is computed twice.
+	LEAQ    16(CX), BX
+	CMPQ    DX, $0x01
+	CMOVQEQ CX, BX
 	MOVQ    (CX), SI
 	MOVQ    b+32(FP), DI
 	LEAQ    (DI)(SI*4), SI
-	MOVQ    groups+24(FP), DI
-	IMUL3Q  $0x28, DI, R8
-	MOVQ    a+16(FP), R9
+	MOVQ    (BX), DI
+	MOVQ    b+32(FP), R8
+	LEAQ    (R8)(DI*4), DI
+	MOVQ    groups+24(FP), R8
+	IMUL3Q  $0x28, R8, R9
+	MOVQ    a+16(FP), R10
 	VPXOR   Y0, Y0, Y0
 	VMOVUPS Y0, (AX)
 	VMOVUPS Y0, 64(AX)
 	VMOVUPS Y0, 32(AX)
 	VMOVUPS Y0, 96(AX)
+	VMOVUPS Y0, 128(AX)
+	VMOVUPS Y0, 192(AX)
+	VMOVUPS Y0, 160(AX)
+	VMOVUPS Y0, 224(AX)
 
 group:
-	PREFETCHT0   2048(BX)
-	PREFETCHT0   2112(BX)
-	PREFETCHT0   2176(BX)
-	PREFETCHT0   2240(BX)
-	PREFETCHT0   2304(BX)
+	PREFETCHT0   2048(SI)
+	PREFETCHT0   2112(SI)
+	PREFETCHT0   2176(SI)
+	PREFETCHT0   2240(SI)
+	PREFETCHT0   2304(SI)
+	PREFETCHT0   2048(DI)
+	PREFETCHT0   2112(DI)
+	PREFETCHT0   2176(DI)
+	PREFETCHT0   2240(DI)
+	PREFETCHT0   2304(DI)
 	VPXOR        Y0, Y0, Y0
 	VPXOR        Y1, Y1, Y1
 	VPXOR        Y2, Y2, Y2
 	VPXOR        Y3, Y3, Y3
-	VMOVUPS      32(BX), Y4
+	VMOVUPS      32(SI), Y4
 	VPAND        integerConstants<>+0(SB), Y4, Y4
 	VMOVUPS      64(SI), Y5
 	VPAND        integerConstants<>+0(SB), Y5, Y5
-	VBROADCASTSS (R9), Y6
+	VBROADCASTSS (R10), Y6
 	LONG $0x505de2c4; BYTE $0xc6 // VPDPBUSD     Y6, Y4, Y0
 	LONG $0x5055e2c4; BYTE $0xce // VPDPBUSD     Y6, Y5, Y1
-	VBROADCASTSS (R9)(R8*1), Y6
+	VBROADCASTSS (R10)(R9*1), Y6
 	LONG $0x505de2c4; BYTE $0xd6 // VPDPBUSD     Y6, Y4, Y2
 	LONG $0x5055e2c4; BYTE $0xde // VPDPBUSD     Y6, Y5, Y3
-	VMOVUPS      32(BX), Y4
+	VMOVUPS      32(SI), Y4
 	VPSRLD       $0x04, Y4, Y4
 	VPAND        integerConstants<>+0(SB), Y4, Y4
 	VMOVUPS      64(SI), Y5
 	VPSRLD       $0x04, Y5, Y5
 	VPAND        integerConstants<>+0(SB), Y5, Y5
-	VBROADCASTSS 4(R9), Y6
+	VBROADCASTSS 4(R10), Y6
 	LONG $0x505de2c4; BYTE $0xc6 // VPDPBUSD     Y6, Y4, Y0
 	LONG $0x5055e2c4; BYTE $0xce // VPDPBUSD     Y6, Y5, Y1
-	VBROADCASTSS 4(R9)(R8*1), Y6
+	VBROADCASTSS 4(R10)(R9*1), Y6
 	LONG $0x505de2c4; BYTE $0xd6 // VPDPBUSD     Y6, Y4, Y2
 	LONG $0x5055e2c4; BYTE $0xde // VPDPBUSD     Y6, Y5, Y3
-	VMOVUPS      96(BX), Y4
+	VMOVUPS      96(SI), Y4
 	VPAND        integerConstants<>+0(SB), Y4, Y4
 	VMOVUPS      128(SI), Y5
 	VPAND        integerConstants<>+0(SB), Y5, Y5
-	VBROADCASTSS 8(R9), Y6
+	VBROADCASTSS 8(R10), Y6
 	LONG $0x505de2c4; BYTE $0xc6 // VPDPBUSD     Y6, Y4, Y0
 	LONG $0x5055e2c4; BYTE $0xce // VPDPBUSD     Y6, Y5, Y1
-	VBROADCASTSS 8(R9)(R8*1), Y6
+	VBROADCASTSS 8(R10)(R9*1), Y6
 	LONG $0x505de2c4; BYTE $0xd6 // VPDPBUSD     Y6, Y4, Y2
 	LONG $0x5055e2c4; BYTE $0xde // VPDPBUSD     Y6, Y5, Y3
-	VMOVUPS      96(BX), Y4
+	VMOVUPS      96(SI), Y4
 	VPSRLD       $0x04, Y4, Y4
 	VPAND        integerConstants<>+0(SB), Y4, Y4
 	VMOVUPS      128(SI), Y5
 	VPSRLD       $0x04, Y5, Y5
 	VPAND        integerConstants<>+0(SB), Y5, Y5
-	VBROADCASTSS 12(R9), Y6
+	VBROADCASTSS 12(R10), Y6
 	LONG $0x505de2c4; BYTE $0xc6 // VPDPBUSD     Y6, Y4, Y0
 	LONG $0x5055e2c4; BYTE $0xce // VPDPBUSD     Y6, Y5, Y1
-	VBROADCASTSS 12(R9)(R8*1), Y6
+	VBROADCASTSS 12(R10)(R9*1), Y6
 	LONG $0x505de2c4; BYTE $0xd6 // VPDPBUSD     Y6, Y4, Y2
 	LONG $0x5055e2c4; BYTE $0xde // VPDPBUSD     Y6, Y5, Y3
-	VMOVUPS      160(BX), Y4
+	VMOVUPS      160(SI), Y4
 	VPAND        integerConstants<>+0(SB), Y4, Y4
 	VMOVUPS      192(SI), Y5
 	VPAND        integerConstants<>+0(SB), Y5, Y5
-	VBROADCASTSS 16(R9), Y6
+	VBROADCASTSS 16(R10), Y6
 	LONG $0x505de2c4; BYTE $0xc6 // VPDPBUSD     Y6, Y4, Y0
 	LONG $0x5055e2c4; BYTE $0xce // VPDPBUSD     Y6, Y5, Y1
-	VBROADCASTSS 16(R9)(R8*1), Y6
+	VBROADCASTSS 16(R10)(R9*1), Y6
 	LONG $0x505de2c4; BYTE $0xd6 // VPDPBUSD     Y6, Y4, Y2
 	LONG $0x5055e2c4; BYTE $0xde // VPDPBUSD     Y6, Y5, Y3
-	VMOVUPS      160(BX), Y4
+	VMOVUPS      160(SI), Y4
 	VPSRLD       $0x04, Y4, Y4
 	VPAND        integerConstants<>+0(SB), Y4, Y4
 	VMOVUPS      192(SI), Y5
 	VPSRLD       $0x04, Y5, Y5
 	VPAND        integerConstants<>+0(SB), Y5, Y5
-	VBROADCASTSS 20(R9), Y6
+	VBROADCASTSS 20(R10), Y6
 	LONG $0x505de2c4; BYTE $0xc6 // VPDPBUSD     Y6, Y4, Y0
 	LONG $0x5055e2c4; BYTE $0xce // VPDPBUSD     Y6, Y5, Y1
-	VBROADCASTSS 20(R9)(R8*1), Y6
+	VBROADCASTSS 20(R10)(R9*1), Y6
 	LONG $0x505de2c4; BYTE $0xd6 // VPDPBUSD     Y6, Y4, Y2
 	LONG $0x5055e2c4; BYTE $0xde // VPDPBUSD     Y6, Y5, Y3
-	VMOVUPS      224(BX), Y4
+	VMOVUPS      224(SI), Y4
 	VPAND        integerConstants<>+0(SB), Y4, Y4
 	VMOVUPS      256(SI), Y5
 	VPAND        integerConstants<>+0(SB), Y5, Y5
-	VBROADCASTSS 24(R9), Y6
+	VBROADCASTSS 24(R10), Y6
 	LONG $0x505de2c4; BYTE $0xc6 // VPDPBUSD     Y6, Y4, Y0
 	LONG $0x5055e2c4; BYTE $0xce // VPDPBUSD     Y6, Y5, Y1
-	VBROADCASTSS 24(R9)(R8*1), Y6
+	VBROADCASTSS 24(R10)(R9*1), Y6
 	LONG $0x505de2c4; BYTE $0xd6 // VPDPBUSD     Y6, Y4, Y2
 	LONG $0x5055e2c4; BYTE $0xde // VPDPBUSD     Y6, Y5, Y3
-	VMOVUPS      224(BX), Y4
+	VMOVUPS      224(SI), Y4
 	VPSRLD       $0x04, Y4, Y4
 	VPAND        integerConstants<>+0(SB), Y4, Y4
 	VMOVUPS      256(SI), Y5
 	VPSRLD       $0x04, Y5, Y5
 	VPAND        integerConstants<>+0(SB), Y5, Y5
-	VBROADCASTSS 28(R9), Y6
+	VBROADCASTSS 28(R10), Y6
 	LONG $0x505de2c4; BYTE $0xc6 // VPDPBUSD     Y6, Y4, Y0
 	LONG $0x5055e2c4; BYTE $0xce // VPDPBUSD     Y6, Y5, Y1
-	VBROADCASTSS 28(R9)(R8*1), Y6
+	VBROADCASTSS 28(R10)(R9*1), Y6
 	LONG $0x505de2c4; BYTE $0xd6 // VPDPBUSD     Y6, Y4, Y2
 	LONG $0x5055e2c4; BYTE $0xde // VPDPBUSD     Y6, Y5, Y3
-	VBROADCASTSS 36(R9), Y4
+	VBROADCASTSS 36(R10), Y4
 	VPSLLD       $0x03, Y4, Y4
 	VPSUBD       Y4, Y0, Y0
 	VCVTDQ2PS    Y0, Y0
 	VPSUBD       Y4, Y1, Y1
 	VCVTDQ2PS    Y1, Y1
-	VBROADCASTSS 36(R9)(R8*1), Y4
+	VBROADCASTSS 36(R10)(R9*1), Y4
 	VPSLLD       $0x03, Y4, Y4
 	VPSUBD       Y4, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
 	VPSUBD       Y4, Y3, Y3
 	VCVTDQ2PS    Y3, Y3
-	VPMOVZXWD    (BX), Y4
+	VPMOVZXWD    (SI), Y4
 	VPSLLD       $0x10, Y4, Y4
 	VPMOVZXWD    16(SI), Y5
 	VPSLLD       $0x10, Y5, Y5
-	VBROADCASTSS 32(R9), Y6
+	VBROADCASTSS 32(R10), Y6
 	VMULPS       Y6, Y4, Y7
 	VFMADD213PS  (AX), Y7, Y0
 	VMOVUPS      Y0, (AX)
 	VMULPS       Y6, Y5, Y0
 	VFMADD213PS  64(AX), Y0, Y1
 	VMOVUPS      Y1, 64(AX)
-	VBROADCASTSS 32(R9)(R8*1), Y0
+	VBROADCASTSS 32(R10)(R9*1), Y0
 	VMULPS       Y0, Y4, Y1
 	VFMADD213PS  32(AX), Y1, Y2
 	VMOVUPS      Y2, 32(AX)
 	VMULPS       Y0, Y5, Y0
 	VFMADD213PS  96(AX), Y0, Y3
 	VMOVUPS      Y3, 96(AX)
-	ADDQ         $0x28, R9
-	ADDQ         $0x00000120, BX
+	VPXOR        Y0, Y0, Y0
+	VPXOR        Y1, Y1, Y1
+	VPXOR        Y2, Y2, Y2
+	VPXOR        Y3, Y3, Y3
+	VMOVUPS      32(DI), Y4
+	VPAND        integerConstants<>+0(SB), Y4, Y4
+	VMOVUPS      64(DI), Y5
+	VPAND        integerConstants<>+0(SB), Y5, Y5
+	VBROADCASTSS (R10), Y6
+	LONG $0x505de2c4; BYTE $0xc6 // VPDPBUSD     Y6, Y4, Y0
+	LONG $0x5055e2c4; BYTE $0xce // VPDPBUSD     Y6, Y5, Y1
+	VBROADCASTSS (R10)(R9*1), Y6
+	LONG $0x505de2c4; BYTE $0xd6 // VPDPBUSD     Y6, Y4, Y2
+	LONG $0x5055e2c4; BYTE $0xde // VPDPBUSD     Y6, Y5, Y3
+	VMOVUPS      32(DI), Y4
+	VPSRLD       $0x04, Y4, Y4
+	VPAND        integerConstants<>+0(SB), Y4, Y4
+	VMOVUPS      64(DI), Y5
+	VPSRLD       $0x04, Y5, Y5
+	VPAND        integerConstants<>+0(SB), Y5, Y5
+	VBROADCASTSS 4(R10), Y6
+	LONG $0x505de2c4; BYTE $0xc6 // VPDPBUSD     Y6, Y4, Y0
+	LONG $0x5055e2c4; BYTE $0xce // VPDPBUSD     Y6, Y5, Y1
+	VBROADCASTSS 4(R10)(R9*1), Y6
+	LONG $0x505de2c4; BYTE $0xd6 // VPDPBUSD     Y6, Y4, Y2
+	LONG $0x5055e2c4; BYTE $0xde // VPDPBUSD     Y6, Y5, Y3
+	VMOVUPS      96(DI), Y4
+	VPAND        integerConstants<>+0(SB), Y4, Y4
+	VMOVUPS      128(DI), Y5
+	VPAND        integerConstants<>+0(SB), Y5, Y5
+	VBROADCASTSS 8(R10), Y6
+	LONG $0x505de2c4; BYTE $0xc6 // VPDPBUSD     Y6, Y4, Y0
+	LONG $0x5055e2c4; BYTE $0xce // VPDPBUSD     Y6, Y5, Y1
+	VBROADCASTSS 8(R10)(R9*1), Y6
+	LONG $0x505de2c4; BYTE $0xd6 // VPDPBUSD     Y6, Y4, Y2
+	LONG $0x5055e2c4; BYTE $0xde // VPDPBUSD     Y6, Y5, Y3
+	VMOVUPS      96(DI), Y4
+	VPSRLD       $0x04, Y4, Y4
+	VPAND        integerConstants<>+0(SB), Y4, Y4
+	VMOVUPS      128(DI), Y5
+	VPSRLD       $0x04, Y5, Y5
+	VPAND        integerConstants<>+0(SB), Y5, Y5
+	VBROADCASTSS 12(R10), Y6
+	LONG $0x505de2c4; BYTE $0xc6 // VPDPBUSD     Y6, Y4, Y0
+	LONG $0x5055e2c4; BYTE $0xce // VPDPBUSD     Y6, Y5, Y1
+	VBROADCASTSS 12(R10)(R9*1), Y6
+	LONG $0x505de2c4; BYTE $0xd6 // VPDPBUSD     Y6, Y4, Y2
+	LONG $0x5055e2c4; BYTE $0xde // VPDPBUSD     Y6, Y5, Y3
+	VMOVUPS      160(DI), Y4
+	VPAND        integerConstants<>+0(SB), Y4, Y4
+	VMOVUPS      192(DI), Y5
+	VPAND        integerConstants<>+0(SB), Y5, Y5
+	VBROADCASTSS 16(R10), Y6
+	LONG $0x505de2c4; BYTE $0xc6 // VPDPBUSD     Y6, Y4, Y0
+	LONG $0x5055e2c4; BYTE $0xce // VPDPBUSD     Y6, Y5, Y1
+	VBROADCASTSS 16(R10)(R9*1), Y6
+	LONG $0x505de2c4; BYTE $0xd6 // VPDPBUSD     Y6, Y4, Y2
+	LONG $0x5055e2c4; BYTE $0xde // VPDPBUSD     Y6, Y5, Y3
+	VMOVUPS      160(DI), Y4
+	VPSRLD       $0x04, Y4, Y4
+	VPAND        integerConstants<>+0(SB), Y4, Y4
+	VMOVUPS      192(DI), Y5
+	VPSRLD       $0x04, Y5, Y5
+	VPAND        integerConstants<>+0(SB), Y5, Y5
+	VBROADCASTSS 20(R10), Y6
+	LONG $0x505de2c4; BYTE $0xc6 // VPDPBUSD     Y6, Y4, Y0
+	LONG $0x5055e2c4; BYTE $0xce // VPDPBUSD     Y6, Y5, Y1
+	VBROADCASTSS 20(R10)(R9*1), Y6
+	LONG $0x505de2c4; BYTE $0xd6 // VPDPBUSD     Y6, Y4, Y2
+	LONG $0x5055e2c4; BYTE $0xde // VPDPBUSD     Y6, Y5, Y3
+	VMOVUPS      224(DI), Y4
+	VPAND        integerConstants<>+0(SB), Y4, Y4
+	VMOVUPS      256(DI), Y5
+	VPAND        integerConstants<>+0(SB), Y5, Y5
+	VBROADCASTSS 24(R10), Y6
+	LONG $0x505de2c4; BYTE $0xc6 // VPDPBUSD     Y6, Y4, Y0
+	LONG $0x5055e2c4; BYTE $0xce // VPDPBUSD     Y6, Y5, Y1
+	VBROADCASTSS 24(R10)(R9*1), Y6
+	LONG $0x505de2c4; BYTE $0xd6 // VPDPBUSD     Y6, Y4, Y2
+	LONG $0x5055e2c4; BYTE $0xde // VPDPBUSD     Y6, Y5, Y3
+	VMOVUPS      224(DI), Y4
+	VPSRLD       $0x04, Y4, Y4
+	VPAND        integerConstants<>+0(SB), Y4, Y4
+	VMOVUPS      256(DI), Y5
+	VPSRLD       $0x04, Y5, Y5
+	VPAND        integerConstants<>+0(SB), Y5, Y5
+	VBROADCASTSS 28(R10), Y6
+	LONG $0x505de2c4; BYTE $0xc6 // VPDPBUSD     Y6, Y4, Y0
+	LONG $0x5055e2c4; BYTE $0xce // VPDPBUSD     Y6, Y5, Y1
+	VBROADCASTSS 28(R10)(R9*1), Y6
+	LONG $0x505de2c4; BYTE $0xd6 // VPDPBUSD     Y6, Y4, Y2
+	LONG $0x5055e2c4; BYTE $0xde // VPDPBUSD     Y6, Y5, Y3
+	VBROADCASTSS 36(R10), Y4
+	VPSLLD       $0x03, Y4, Y4
+	VPSUBD       Y4, Y0, Y0
+	VCVTDQ2PS    Y0, Y0
+	VPSUBD       Y4, Y1, Y1
+	VCVTDQ2PS    Y1, Y1
+	VBROADCASTSS 36(R10)(R9*1), Y4
+	VPSLLD       $0x03, Y4, Y4
+	VPSUBD       Y4, Y2, Y2
+	VCVTDQ2PS    Y2, Y2
+	VPSUBD       Y4, Y3, Y3
+	VCVTDQ2PS    Y3, Y3
+	VPMOVZXWD    (DI), Y4
+	VPSLLD       $0x10, Y4, Y4
+	VPMOVZXWD    16(DI), Y5
+	VPSLLD       $0x10, Y5, Y5
+	VBROADCASTSS 32(R10), Y6
+	VMULPS       Y6, Y4, Y7
+	VFMADD213PS  128(AX), Y7, Y0
+	VMOVUPS      Y0, 128(AX)
+	VMULPS       Y6, Y5, Y0
+	VFMADD213PS  192(AX), Y0, Y1
+	VMOVUPS      Y1, 192(AX)
+	VBROADCASTSS 32(R10)(R9*1), Y0
+	VMULPS       Y0, Y4, Y1
+	VFMADD213PS  160(AX), Y1, Y2
+	VMOVUPS      Y2, 160(AX)
+	VMULPS       Y0, Y5, Y0
+	VFMADD213PS  224(AX), Y0, Y3
+	VMOVUPS      Y3, 224(AX)
+	ADDQ         $0x28, R10
 	ADDQ         $0x00000120, SI
-	DECQ         DI
+	ADDQ         $0x00000120, DI
+	DECQ         R8
 	JNZ          group
 	VMOVUPS      (AX), Y0
 	VMOVUPS      32(AX), Y1
-	MOVQ         out+0(FP), BX
-	MOVQ         outStride+8(FP), SI
-	SHLQ         $0x02, SI
-	MOVQ         8(CX), DI
-	LEAQ         (BX)(DI*4), BX
-	VMOVUPS      Y0, (BX)
-	ADDQ         SI, BX
-	VMOVUPS      Y1, (BX)
-	ADDQ         SI, BX
+	MOVQ         out+0(FP), SI
+	MOVQ         outStride+8(FP), DI
+	SHLQ         $0x02, DI
+	MOVQ         8(CX), R8
+	LEAQ         (SI)(R8*4), SI
+	VMOVUPS      Y0, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Y1, (SI)
+	ADDQ         DI, SI
 	VMOVUPS      64(AX), Y0
 	VMOVUPS      96(AX), Y1
-	MOVQ         out+0(FP), BX
-	MOVQ         outStride+8(FP), SI
-	SHLQ         $0x02, SI
-	MOVQ         8(CX), DI
-	LEAQ         (BX)(DI*4), BX
-	VMOVUPS      Y0, 32(BX)
-	ADDQ         SI, BX
-	VMOVUPS      Y1, 32(BX)
-	ADDQ         SI, BX
-	ADDQ         $0x10, CX
-	SUBQ         $0x01, DX
+	MOVQ         out+0(FP), SI
+	MOVQ         outStride+8(FP), DI
+	SHLQ         $0x02, DI
+	MOVQ         8(CX), R8
+	LEAQ         (SI)(R8*4), SI
+	VMOVUPS      Y0, 32(SI)
+	ADDQ         DI, SI
+	VMOVUPS      Y1, 32(SI)
+	ADDQ         DI, SI
+	VMOVUPS      128(AX), Y0
+	VMOVUPS      160(AX), Y1
+	MOVQ         out+0(FP), SI
+	MOVQ         outStride+8(FP), DI
+	SHLQ         $0x02, DI
+	MOVQ         8(BX), R8
+	LEAQ         (SI)(R8*4), SI
+	VMOVUPS      Y0, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Y1, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      192(AX), Y0
+	VMOVUPS      224(AX), Y1
+	MOVQ         out+0(FP), SI
+	MOVQ         outStride+8(FP), DI
+	SHLQ         $0x02, DI
+	MOVQ         8(BX), BX
+	LEAQ         (SI)(BX*4), SI
+	VMOVUPS      Y0, 32(SI)
+	ADDQ         DI, SI
+	VMOVUPS      Y1, 32(SI)
+	ADDQ         DI, SI
+	ADDQ         $0x20, CX
+	SUBQ         $0x02, DX
 	JG           tile
 	VZEROUPPER
 	RET
 
 // func dotInt8AVXVNNIx3(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
-// Requires: AVX, AVX2, AVX512VL, AVX512VNNI, FMA3, MMX+
-TEXT ·dotInt8AVXVNNIx3(SB), $224-56
+// Requires: AVX, AVX2, AVX512VL, AVX512VNNI, CMOV, FMA3, MMX+
+TEXT ·dotInt8AVXVNNIx3(SB), $416-56
 	LEAQ 31(SP), AX
 	ANDQ $-32, AX
 	MOVQ panels+40(FP), CX
 	MOVQ n+48(FP), DX
 
 tile:
-	MOVQ    (CX), BX
-	MOVQ    b+32(FP), SI
-	LEAQ    (SI)(BX*4), BX
+	// A last panel without a partner is computed twice.
+	LEAQ    16(CX), BX
+	CMPQ    DX, $0x01
+	CMOVQEQ CX, BX
 	MOVQ    (CX), SI
 	MOVQ    b+32(FP), DI
 	LEAQ    (DI)(SI*4), SI
-	MOVQ    groups+24(FP), DI
-	IMUL3Q  $0x28, DI, R8
-	MOVQ    a+16(FP), R9
+	MOVQ    (BX), DI
+	MOVQ    b+32(FP), R8
+	LEAQ    (R8)(DI*4), DI
+	MOVQ    groups+24(FP), R8
+	IMUL3Q  $0x28, R8, R9
+	MOVQ    a+16(FP), R10
 	VPXOR   Y0, Y0, Y0
 	VMOVUPS Y0, (AX)
 	VMOVUPS Y0, 96(AX)
@@ -10436,211 +12491,395 @@ tile:
 	VMOVUPS Y0, 128(AX)
 	VMOVUPS Y0, 64(AX)
 	VMOVUPS Y0, 160(AX)
+	VMOVUPS Y0, 192(AX)
+	VMOVUPS Y0, 288(AX)
+	VMOVUPS Y0, 224(AX)
+	VMOVUPS Y0, 320(AX)
+	VMOVUPS Y0, 256(AX)
+	VMOVUPS Y0, 352(AX)
 
 group:
-	PREFETCHT0   2048(BX)
-	PREFETCHT0   2112(BX)
-	PREFETCHT0   2176(BX)
-	PREFETCHT0   2240(BX)
-	PREFETCHT0   2304(BX)
-	PREFETCHT0   2368(BX)
-	PREFETCHT0   2432(BX)
-	PREFETCHT0   2496(BX)
-	PREFETCHT0   2560(BX)
+	PREFETCHT0   2048(SI)
+	PREFETCHT0   2112(SI)
+	PREFETCHT0   2176(SI)
+	PREFETCHT0   2240(SI)
+	PREFETCHT0   2304(SI)
+	PREFETCHT0   2368(SI)
+	PREFETCHT0   2432(SI)
+	PREFETCHT0   2496(SI)
+	PREFETCHT0   2560(SI)
+	PREFETCHT0   2048(DI)
+	PREFETCHT0   2112(DI)
+	PREFETCHT0   2176(DI)
+	PREFETCHT0   2240(DI)
+	PREFETCHT0   2304(DI)
+	PREFETCHT0   2368(DI)
+	PREFETCHT0   2432(DI)
+	PREFETCHT0   2496(DI)
+	PREFETCHT0   2560(DI)
 	VPXOR        Y0, Y0, Y0
 	VPXOR        Y1, Y1, Y1
 	VPXOR        Y2, Y2, Y2
 	VPXOR        Y3, Y3, Y3
 	VPXOR        Y4, Y4, Y4
 	VPXOR        Y5, Y5, Y5
-	VMOVUPS      32(BX), Y6
+	VMOVUPS      32(SI), Y6
 	VMOVUPS      64(SI), Y7
-	VBROADCASTSS (R9), Y8
+	VBROADCASTSS (R10), Y8
 	LONG $0x504dc2c4; BYTE $0xc0 // VPDPBUSD     Y8, Y6, Y0
 	LONG $0x5045c2c4; BYTE $0xc8 // VPDPBUSD     Y8, Y7, Y1
-	VBROADCASTSS (R9)(R8*1), Y8
+	VBROADCASTSS (R10)(R9*1), Y8
 	LONG $0x504dc2c4; BYTE $0xd0 // VPDPBUSD     Y8, Y6, Y2
 	LONG $0x5045c2c4; BYTE $0xd8 // VPDPBUSD     Y8, Y7, Y3
-	VBROADCASTSS (R9)(R8*2), Y8
+	VBROADCASTSS (R10)(R9*2), Y8
 	LONG $0x504dc2c4; BYTE $0xe0 // VPDPBUSD     Y8, Y6, Y4
 	LONG $0x5045c2c4; BYTE $0xe8 // VPDPBUSD     Y8, Y7, Y5
-	VMOVUPS      96(BX), Y6
+	VMOVUPS      96(SI), Y6
 	VMOVUPS      128(SI), Y7
-	VBROADCASTSS 4(R9), Y8
+	VBROADCASTSS 4(R10), Y8
 	LONG $0x504dc2c4; BYTE $0xc0 // VPDPBUSD     Y8, Y6, Y0
 	LONG $0x5045c2c4; BYTE $0xc8 // VPDPBUSD     Y8, Y7, Y1
-	VBROADCASTSS 4(R9)(R8*1), Y8
+	VBROADCASTSS 4(R10)(R9*1), Y8
 	LONG $0x504dc2c4; BYTE $0xd0 // VPDPBUSD     Y8, Y6, Y2
 	LONG $0x5045c2c4; BYTE $0xd8 // VPDPBUSD     Y8, Y7, Y3
-	VBROADCASTSS 4(R9)(R8*2), Y8
+	VBROADCASTSS 4(R10)(R9*2), Y8
 	LONG $0x504dc2c4; BYTE $0xe0 // VPDPBUSD     Y8, Y6, Y4
 	LONG $0x5045c2c4; BYTE $0xe8 // VPDPBUSD     Y8, Y7, Y5
-	VMOVUPS      160(BX), Y6
+	VMOVUPS      160(SI), Y6
 	VMOVUPS      192(SI), Y7
-	VBROADCASTSS 8(R9), Y8
+	VBROADCASTSS 8(R10), Y8
 	LONG $0x504dc2c4; BYTE $0xc0 // VPDPBUSD     Y8, Y6, Y0
 	LONG $0x5045c2c4; BYTE $0xc8 // VPDPBUSD     Y8, Y7, Y1
-	VBROADCASTSS 8(R9)(R8*1), Y8
+	VBROADCASTSS 8(R10)(R9*1), Y8
 	LONG $0x504dc2c4; BYTE $0xd0 // VPDPBUSD     Y8, Y6, Y2
 	LONG $0x5045c2c4; BYTE $0xd8 // VPDPBUSD     Y8, Y7, Y3
-	VBROADCASTSS 8(R9)(R8*2), Y8
+	VBROADCASTSS 8(R10)(R9*2), Y8
 	LONG $0x504dc2c4; BYTE $0xe0 // VPDPBUSD     Y8, Y6, Y4
 	LONG $0x5045c2c4; BYTE $0xe8 // VPDPBUSD     Y8, Y7, Y5
-	VMOVUPS      224(BX), Y6
+	VMOVUPS      224(SI), Y6
 	VMOVUPS      256(SI), Y7
-	VBROADCASTSS 12(R9), Y8
+	VBROADCASTSS 12(R10), Y8
 	LONG $0x504dc2c4; BYTE $0xc0 // VPDPBUSD     Y8, Y6, Y0
 	LONG $0x5045c2c4; BYTE $0xc8 // VPDPBUSD     Y8, Y7, Y1
-	VBROADCASTSS 12(R9)(R8*1), Y8
+	VBROADCASTSS 12(R10)(R9*1), Y8
 	LONG $0x504dc2c4; BYTE $0xd0 // VPDPBUSD     Y8, Y6, Y2
 	LONG $0x5045c2c4; BYTE $0xd8 // VPDPBUSD     Y8, Y7, Y3
-	VBROADCASTSS 12(R9)(R8*2), Y8
+	VBROADCASTSS 12(R10)(R9*2), Y8
 	LONG $0x504dc2c4; BYTE $0xe0 // VPDPBUSD     Y8, Y6, Y4
 	LONG $0x5045c2c4; BYTE $0xe8 // VPDPBUSD     Y8, Y7, Y5
-	VMOVUPS      288(BX), Y6
+	VMOVUPS      288(SI), Y6
 	VMOVUPS      320(SI), Y7
-	VBROADCASTSS 16(R9), Y8
+	VBROADCASTSS 16(R10), Y8
 	LONG $0x504dc2c4; BYTE $0xc0 // VPDPBUSD     Y8, Y6, Y0
 	LONG $0x5045c2c4; BYTE $0xc8 // VPDPBUSD     Y8, Y7, Y1
-	VBROADCASTSS 16(R9)(R8*1), Y8
+	VBROADCASTSS 16(R10)(R9*1), Y8
 	LONG $0x504dc2c4; BYTE $0xd0 // VPDPBUSD     Y8, Y6, Y2
 	LONG $0x5045c2c4; BYTE $0xd8 // VPDPBUSD     Y8, Y7, Y3
-	VBROADCASTSS 16(R9)(R8*2), Y8
+	VBROADCASTSS 16(R10)(R9*2), Y8
 	LONG $0x504dc2c4; BYTE $0xe0 // VPDPBUSD     Y8, Y6, Y4
 	LONG $0x5045c2c4; BYTE $0xe8 // VPDPBUSD     Y8, Y7, Y5
-	VMOVUPS      352(BX), Y6
+	VMOVUPS      352(SI), Y6
 	VMOVUPS      384(SI), Y7
-	VBROADCASTSS 20(R9), Y8
+	VBROADCASTSS 20(R10), Y8
 	LONG $0x504dc2c4; BYTE $0xc0 // VPDPBUSD     Y8, Y6, Y0
 	LONG $0x5045c2c4; BYTE $0xc8 // VPDPBUSD     Y8, Y7, Y1
-	VBROADCASTSS 20(R9)(R8*1), Y8
+	VBROADCASTSS 20(R10)(R9*1), Y8
 	LONG $0x504dc2c4; BYTE $0xd0 // VPDPBUSD     Y8, Y6, Y2
 	LONG $0x5045c2c4; BYTE $0xd8 // VPDPBUSD     Y8, Y7, Y3
-	VBROADCASTSS 20(R9)(R8*2), Y8
+	VBROADCASTSS 20(R10)(R9*2), Y8
 	LONG $0x504dc2c4; BYTE $0xe0 // VPDPBUSD     Y8, Y6, Y4
 	LONG $0x5045c2c4; BYTE $0xe8 // VPDPBUSD     Y8, Y7, Y5
-	VMOVUPS      416(BX), Y6
+	VMOVUPS      416(SI), Y6
 	VMOVUPS      448(SI), Y7
-	VBROADCASTSS 24(R9), Y8
+	VBROADCASTSS 24(R10), Y8
 	LONG $0x504dc2c4; BYTE $0xc0 // VPDPBUSD     Y8, Y6, Y0
 	LONG $0x5045c2c4; BYTE $0xc8 // VPDPBUSD     Y8, Y7, Y1
-	VBROADCASTSS 24(R9)(R8*1), Y8
+	VBROADCASTSS 24(R10)(R9*1), Y8
 	LONG $0x504dc2c4; BYTE $0xd0 // VPDPBUSD     Y8, Y6, Y2
 	LONG $0x5045c2c4; BYTE $0xd8 // VPDPBUSD     Y8, Y7, Y3
-	VBROADCASTSS 24(R9)(R8*2), Y8
+	VBROADCASTSS 24(R10)(R9*2), Y8
 	LONG $0x504dc2c4; BYTE $0xe0 // VPDPBUSD     Y8, Y6, Y4
 	LONG $0x5045c2c4; BYTE $0xe8 // VPDPBUSD     Y8, Y7, Y5
-	VMOVUPS      480(BX), Y6
+	VMOVUPS      480(SI), Y6
 	VMOVUPS      512(SI), Y7
-	VBROADCASTSS 28(R9), Y8
+	VBROADCASTSS 28(R10), Y8
 	LONG $0x504dc2c4; BYTE $0xc0 // VPDPBUSD     Y8, Y6, Y0
 	LONG $0x5045c2c4; BYTE $0xc8 // VPDPBUSD     Y8, Y7, Y1
-	VBROADCASTSS 28(R9)(R8*1), Y8
+	VBROADCASTSS 28(R10)(R9*1), Y8
 	LONG $0x504dc2c4; BYTE $0xd0 // VPDPBUSD     Y8, Y6, Y2
 	LONG $0x5045c2c4; BYTE $0xd8 // VPDPBUSD     Y8, Y7, Y3
-	VBROADCASTSS 28(R9)(R8*2), Y8
+	VBROADCASTSS 28(R10)(R9*2), Y8
 	LONG $0x504dc2c4; BYTE $0xe0 // VPDPBUSD     Y8, Y6, Y4
 	LONG $0x5045c2c4; BYTE $0xe8 // VPDPBUSD     Y8, Y7, Y5
-	VBROADCASTSS 36(R9), Y6
+	VBROADCASTSS 36(R10), Y6
 	VPSLLD       $0x07, Y6, Y6
 	VPSUBD       Y6, Y0, Y0
 	VCVTDQ2PS    Y0, Y0
 	VPSUBD       Y6, Y1, Y1
 	VCVTDQ2PS    Y1, Y1
-	VBROADCASTSS 36(R9)(R8*1), Y6
+	VBROADCASTSS 36(R10)(R9*1), Y6
 	VPSLLD       $0x07, Y6, Y6
 	VPSUBD       Y6, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
 	VPSUBD       Y6, Y3, Y3
 	VCVTDQ2PS    Y3, Y3
-	VBROADCASTSS 36(R9)(R8*2), Y6
+	VBROADCASTSS 36(R10)(R9*2), Y6
 	VPSLLD       $0x07, Y6, Y6
 	VPSUBD       Y6, Y4, Y4
 	VCVTDQ2PS    Y4, Y4
 	VPSUBD       Y6, Y5, Y5
 	VCVTDQ2PS    Y5, Y5
-	VPMOVZXWD    (BX), Y6
+	VPMOVZXWD    (SI), Y6
 	VPSLLD       $0x10, Y6, Y6
 	VPMOVZXWD    16(SI), Y7
 	VPSLLD       $0x10, Y7, Y7
-	VBROADCASTSS 32(R9), Y8
+	VBROADCASTSS 32(R10), Y8
 	VMULPS       Y8, Y6, Y9
 	VFMADD213PS  (AX), Y9, Y0
 	VMOVUPS      Y0, (AX)
 	VMULPS       Y8, Y7, Y0
 	VFMADD213PS  96(AX), Y0, Y1
 	VMOVUPS      Y1, 96(AX)
-	VBROADCASTSS 32(R9)(R8*1), Y0
+	VBROADCASTSS 32(R10)(R9*1), Y0
 	VMULPS       Y0, Y6, Y1
 	VFMADD213PS  32(AX), Y1, Y2
 	VMOVUPS      Y2, 32(AX)
 	VMULPS       Y0, Y7, Y0
 	VFMADD213PS  128(AX), Y0, Y3
 	VMOVUPS      Y3, 128(AX)
-	VBROADCASTSS 32(R9)(R8*2), Y0
+	VBROADCASTSS 32(R10)(R9*2), Y0
 	VMULPS       Y0, Y6, Y1
 	VFMADD213PS  64(AX), Y1, Y4
 	VMOVUPS      Y4, 64(AX)
 	VMULPS       Y0, Y7, Y0
 	VFMADD213PS  160(AX), Y0, Y5
 	VMOVUPS      Y5, 160(AX)
-	ADDQ         $0x28, R9
-	ADDQ         $0x00000220, BX
+	VPXOR        Y0, Y0, Y0
+	VPXOR        Y1, Y1, Y1
+	VPXOR        Y2, Y2, Y2
+	VPXOR        Y3, Y3, Y3
+	VPXOR        Y4, Y4, Y4
+	VPXOR        Y5, Y5, Y5
+	VMOVUPS      32(DI), Y6
+	VMOVUPS      64(DI), Y7
+	VBROADCASTSS (R10), Y8
+	LONG $0x504dc2c4; BYTE $0xc0 // VPDPBUSD     Y8, Y6, Y0
+	LONG $0x5045c2c4; BYTE $0xc8 // VPDPBUSD     Y8, Y7, Y1
+	VBROADCASTSS (R10)(R9*1), Y8
+	LONG $0x504dc2c4; BYTE $0xd0 // VPDPBUSD     Y8, Y6, Y2
+	LONG $0x5045c2c4; BYTE $0xd8 // VPDPBUSD     Y8, Y7, Y3
+	VBROADCASTSS (R10)(R9*2), Y8
+	LONG $0x504dc2c4; BYTE $0xe0 // VPDPBUSD     Y8, Y6, Y4
+	LONG $0x5045c2c4; BYTE $0xe8 // VPDPBUSD     Y8, Y7, Y5
+	VMOVUPS      96(DI), Y6
+	VMOVUPS      128(DI), Y7
+	VBROADCASTSS 4(R10), Y8
+	LONG $0x504dc2c4; BYTE $0xc0 // VPDPBUSD     Y8, Y6, Y0
+	LONG $0x5045c2c4; BYTE $0xc8 // VPDPBUSD     Y8, Y7, Y1
+	VBROADCASTSS 4(R10)(R9*1), Y8
+	LONG $0x504dc2c4; BYTE $0xd0 // VPDPBUSD     Y8, Y6, Y2
+	LONG $0x5045c2c4; BYTE $0xd8 // VPDPBUSD     Y8, Y7, Y3
+	VBROADCASTSS 4(R10)(R9*2), Y8
+	LONG $0x504dc2c4; BYTE $0xe0 // VPDPBUSD     Y8, Y6, Y4
+	LONG $0x5045c2c4; BYTE $0xe8 // VPDPBUSD     Y8, Y7, Y5
+	VMOVUPS      160(DI), Y6
+	VMOVUPS      192(DI), Y7
+	VBROADCASTSS 8(R10), Y8
+	LONG $0x504dc2c4; BYTE $0xc0 // VPDPBUSD     Y8, Y6, Y0
+	LONG $0x5045c2c4; BYTE $0xc8 // VPDPBUSD     Y8, Y7, Y1
+	VBROADCASTSS 8(R10)(R9*1), Y8
+	LONG $0x504dc2c4; BYTE $0xd0 // VPDPBUSD     Y8, Y6, Y2
+	LONG $0x5045c2c4; BYTE $0xd8 // VPDPBUSD     Y8, Y7, Y3
+	VBROADCASTSS 8(R10)(R9*2), Y8
+	LONG $0x504dc2c4; BYTE $0xe0 // VPDPBUSD     Y8, Y6, Y4
+	LONG $0x5045c2c4; BYTE $0xe8 // VPDPBUSD     Y8, Y7, Y5
+	VMOVUPS      224(DI), Y6
+	VMOVUPS      256(DI), Y7
+	VBROADCASTSS 12(R10), Y8
+	LONG $0x504dc2c4; BYTE $0xc0 // VPDPBUSD     Y8, Y6, Y0
+	LONG $0x5045c2c4; BYTE $0xc8 // VPDPBUSD     Y8, Y7, Y1
+	VBROADCASTSS 12(R10)(R9*1), Y8
+	LONG $0x504dc2c4; BYTE $0xd0 // VPDPBUSD     Y8, Y6, Y2
+	LONG $0x5045c2c4; BYTE $0xd8 // VPDPBUSD     Y8, Y7, Y3
+	VBROADCASTSS 12(R10)(R9*2), Y8
+	LONG $0x504dc2c4; BYTE $0xe0 // VPDPBUSD     Y8, Y6, Y4
+	LONG $0x5045c2c4; BYTE $0xe8 // VPDPBUSD     Y8, Y7, Y5
+	VMOVUPS      288(DI), Y6
+	VMOVUPS      320(DI), Y7
+	VBROADCASTSS 16(R10), Y8
+	LONG $0x504dc2c4; BYTE $0xc0 // VPDPBUSD     Y8, Y6, Y0
+	LONG $0x5045c2c4; BYTE $0xc8 // VPDPBUSD     Y8, Y7, Y1
+	VBROADCASTSS 16(R10)(R9*1), Y8
+	LONG $0x504dc2c4; BYTE $0xd0 // VPDPBUSD     Y8, Y6, Y2
+	LONG $0x5045c2c4; BYTE $0xd8 // VPDPBUSD     Y8, Y7, Y3
+	VBROADCASTSS 16(R10)(R9*2), Y8
+	LONG $0x504dc2c4; BYTE $0xe0 // VPDPBUSD     Y8, Y6, Y4
+	LONG $0x5045c2c4; BYTE $0xe8 // VPDPBUSD     Y8, Y7, Y5
+	VMOVUPS      352(DI), Y6
+	VMOVUPS      384(DI), Y7
+	VBROADCASTSS 20(R10), Y8
+	LONG $0x504dc2c4; BYTE $0xc0 // VPDPBUSD     Y8, Y6, Y0
+	LONG $0x5045c2c4; BYTE $0xc8 // VPDPBUSD     Y8, Y7, Y1
+	VBROADCASTSS 20(R10)(R9*1), Y8
+	LONG $0x504dc2c4; BYTE $0xd0 // VPDPBUSD     Y8, Y6, Y2
+	LONG $0x5045c2c4; BYTE $0xd8 // VPDPBUSD     Y8, Y7, Y3
+	VBROADCASTSS 20(R10)(R9*2), Y8
+	LONG $0x504dc2c4; BYTE $0xe0 // VPDPBUSD     Y8, Y6, Y4
+	LONG $0x5045c2c4; BYTE $0xe8 // VPDPBUSD     Y8, Y7, Y5
+	VMOVUPS      416(DI), Y6
+	VMOVUPS      448(DI), Y7
+	VBROADCASTSS 24(R10), Y8
+	LONG $0x504dc2c4; BYTE $0xc0 // VPDPBUSD     Y8, Y6, Y0
+	LONG $0x5045c2c4; BYTE $0xc8 // VPDPBUSD     Y8, Y7, Y1
+	VBROADCASTSS 24(R10)(R9*1), Y8
+	LONG $0x504dc2c4; BYTE $0xd0 // VPDPBUSD     Y8, Y6, Y2
+	LONG $0x5045c2c4; BYTE $0xd8 // VPDPBUSD     Y8, Y7, Y3
+	VBROADCASTSS 24(R10)(R9*2), Y8
+	LONG $0x504dc2c4; BYTE $0xe0 // VPDPBUSD     Y8, Y6, Y4
+	LONG $0x5045c2c4; BYTE $0xe8 // VPDPBUSD     Y8, Y7, Y5
+	VMOVUPS      480(DI), Y6
+	VMOVUPS      512(DI), Y7
+	VBROADCASTSS 28(R10), Y8
+	LONG $0x504dc2c4; BYTE $0xc0 // VPDPBUSD     Y8, Y6, Y0
+	LONG $0x5045c2c4; BYTE $0xc8 // VPDPBUSD     Y8, Y7, Y1
+	VBROADCASTSS 28(R10)(R9*1), Y8
+	LONG $0x504dc2c4; BYTE $0xd0 // VPDPBUSD     Y8, Y6, Y2
+	LONG $0x5045c2c4; BYTE $0xd8 // VPDPBUSD     Y8, Y7, Y3
+	VBROADCASTSS 28(R10)(R9*2), Y8
+	LONG $0x504dc2c4; BYTE $0xe0 // VPDPBUSD     Y8, Y6, Y4
+	LONG $0x5045c2c4; BYTE $0xe8 // VPDPBUSD     Y8, Y7, Y5
+	VBROADCASTSS 36(R10), Y6
+	VPSLLD       $0x07, Y6, Y6
+	VPSUBD       Y6, Y0, Y0
+	VCVTDQ2PS    Y0, Y0
+	VPSUBD       Y6, Y1, Y1
+	VCVTDQ2PS    Y1, Y1
+	VBROADCASTSS 36(R10)(R9*1), Y6
+	VPSLLD       $0x07, Y6, Y6
+	VPSUBD       Y6, Y2, Y2
+	VCVTDQ2PS    Y2, Y2
+	VPSUBD       Y6, Y3, Y3
+	VCVTDQ2PS    Y3, Y3
+	VBROADCASTSS 36(R10)(R9*2), Y6
+	VPSLLD       $0x07, Y6, Y6
+	VPSUBD       Y6, Y4, Y4
+	VCVTDQ2PS    Y4, Y4
+	VPSUBD       Y6, Y5, Y5
+	VCVTDQ2PS    Y5, Y5
+	VPMOVZXWD    (DI), Y6
+	VPSLLD       $0x10, Y6, Y6
+	VPMOVZXWD    16(DI), Y7
+	VPSLLD       $0x10, Y7, Y7
+	VBROADCASTSS 32(R10), Y8
+	VMULPS       Y8, Y6, Y9
+	VFMADD213PS  192(AX), Y9, Y0
+	VMOVUPS      Y0, 192(AX)
+	VMULPS       Y8, Y7, Y0
+	VFMADD213PS  288(AX), Y0, Y1
+	VMOVUPS      Y1, 288(AX)
+	VBROADCASTSS 32(R10)(R9*1), Y0
+	VMULPS       Y0, Y6, Y1
+	VFMADD213PS  224(AX), Y1, Y2
+	VMOVUPS      Y2, 224(AX)
+	VMULPS       Y0, Y7, Y0
+	VFMADD213PS  320(AX), Y0, Y3
+	VMOVUPS      Y3, 320(AX)
+	VBROADCASTSS 32(R10)(R9*2), Y0
+	VMULPS       Y0, Y6, Y1
+	VFMADD213PS  256(AX), Y1, Y4
+	VMOVUPS      Y4, 256(AX)
+	VMULPS       Y0, Y7, Y0
+	VFMADD213PS  352(AX), Y0, Y5
+	VMOVUPS      Y5, 352(AX)
+	ADDQ         $0x28, R10
 	ADDQ         $0x00000220, SI
-	DECQ         DI
+	ADDQ         $0x00000220, DI
+	DECQ         R8
 	JNZ          group
 	VMOVUPS      (AX), Y0
 	VMOVUPS      32(AX), Y1
 	VMOVUPS      64(AX), Y2
-	MOVQ         out+0(FP), BX
-	MOVQ         outStride+8(FP), SI
-	SHLQ         $0x02, SI
-	MOVQ         8(CX), DI
-	LEAQ         (BX)(DI*4), BX
-	VMOVUPS      Y0, (BX)
-	ADDQ         SI, BX
-	VMOVUPS      Y1, (BX)
-	ADDQ         SI, BX
-	VMOVUPS      Y2, (BX)
-	ADDQ         SI, BX
+	MOVQ         out+0(FP), SI
+	MOVQ         outStride+8(FP), DI
+	SHLQ         $0x02, DI
+	MOVQ         8(CX), R8
+	LEAQ         (SI)(R8*4), SI
+	VMOVUPS      Y0, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Y1, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Y2, (SI)
+	ADDQ         DI, SI
 	VMOVUPS      96(AX), Y0
 	VMOVUPS      128(AX), Y1
 	VMOVUPS      160(AX), Y2
-	MOVQ         out+0(FP), BX
-	MOVQ         outStride+8(FP), SI
-	SHLQ         $0x02, SI
-	MOVQ         8(CX), DI
-	LEAQ         (BX)(DI*4), BX
-	VMOVUPS      Y0, 32(BX)
-	ADDQ         SI, BX
-	VMOVUPS      Y1, 32(BX)
-	ADDQ         SI, BX
-	VMOVUPS      Y2, 32(BX)
-	ADDQ         SI, BX
-	ADDQ         $0x10, CX
-	SUBQ         $0x01, DX
+	MOVQ         out+0(FP), SI
+	MOVQ         outStride+8(FP), DI
+	SHLQ         $0x02, DI
+	MOVQ         8(CX), R8
+	LEAQ         (SI)(R8*4), SI
+	VMOVUPS      Y0, 32(SI)
+	ADDQ         DI, SI
+	VMOVUPS      Y1, 32(SI)
+	ADDQ         DI, SI
+	VMOVUPS      Y2, 32(SI)
+	ADDQ         DI, SI
+	VMOVUPS      192(AX), Y0
+	VMOVUPS      224(AX), Y1
+	VMOVUPS      256(AX), Y2
+	MOVQ         out+0(FP), SI
+	MOVQ         outStride+8(FP), DI
+	SHLQ         $0x02, DI
+	MOVQ         8(BX), R8
+	LEAQ         (SI)(R8*4), SI
+	VMOVUPS      Y0, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Y1, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Y2, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      288(AX), Y0
+	VMOVUPS      320(AX), Y1
+	VMOVUPS      352(AX), Y2
+	MOVQ         out+0(FP), SI
+	MOVQ         outStride+8(FP), DI
+	SHLQ         $0x02, DI
+	MOVQ         8(BX), BX
+	LEAQ         (SI)(BX*4), SI
+	VMOVUPS      Y0, 32(SI)
+	ADDQ         DI, SI
+	VMOVUPS      Y1, 32(SI)
+	ADDQ         DI, SI
+	VMOVUPS      Y2, 32(SI)
+	ADDQ         DI, SI
+	ADDQ         $0x20, CX
+	SUBQ         $0x02, DX
 	JG           tile
 	VZEROUPPER
 	RET
 
 // func dotInt4AVXVNNIx3(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
-// Requires: AVX, AVX2, AVX512VL, AVX512VNNI, FMA3, MMX+
-TEXT ·dotInt4AVXVNNIx3(SB), $224-56
+// Requires: AVX, AVX2, AVX512VL, AVX512VNNI, CMOV, FMA3, MMX+
+TEXT ·dotInt4AVXVNNIx3(SB), $416-56
 	LEAQ 31(SP), AX
 	ANDQ $-32, AX
 	MOVQ panels+40(FP), CX
 	MOVQ n+48(FP), DX
 
 tile:
-	MOVQ    (CX), BX
-	MOVQ    b+32(FP), SI
-	LEAQ    (SI)(BX*4), BX
+	// A last panel without a partner is computed twice.
+	LEAQ    16(CX), BX
+	CMPQ    DX, $0x01
+	CMOVQEQ CX, BX
 	MOVQ    (CX), SI
 	MOVQ    b+32(FP), DI
 	LEAQ    (DI)(SI*4), SI
-	MOVQ    groups+24(FP), DI
-	IMUL3Q  $0x28, DI, R8
-	MOVQ    a+16(FP), R9
+	MOVQ    (BX), DI
+	MOVQ    b+32(FP), R8
+	LEAQ    (R8)(DI*4), DI
+	MOVQ    groups+24(FP), R8
+	IMUL3Q  $0x28, R8, R9
+	MOVQ    a+16(FP), R10
 	VPXOR   Y0, Y0, Y0
 	VMOVUPS Y0, (AX)
 	VMOVUPS Y0, 96(AX)
@@ -10648,216 +12887,416 @@ tile:
 	VMOVUPS Y0, 128(AX)
 	VMOVUPS Y0, 64(AX)
 	VMOVUPS Y0, 160(AX)
+	VMOVUPS Y0, 192(AX)
+	VMOVUPS Y0, 288(AX)
+	VMOVUPS Y0, 224(AX)
+	VMOVUPS Y0, 320(AX)
+	VMOVUPS Y0, 256(AX)
+	VMOVUPS Y0, 352(AX)
 
 group:
-	PREFETCHT0   2048(BX)
-	PREFETCHT0   2112(BX)
-	PREFETCHT0   2176(BX)
-	PREFETCHT0   2240(BX)
-	PREFETCHT0   2304(BX)
+	PREFETCHT0   2048(SI)
+	PREFETCHT0   2112(SI)
+	PREFETCHT0   2176(SI)
+	PREFETCHT0   2240(SI)
+	PREFETCHT0   2304(SI)
+	PREFETCHT0   2048(DI)
+	PREFETCHT0   2112(DI)
+	PREFETCHT0   2176(DI)
+	PREFETCHT0   2240(DI)
+	PREFETCHT0   2304(DI)
 	VPXOR        Y0, Y0, Y0
 	VPXOR        Y1, Y1, Y1
 	VPXOR        Y2, Y2, Y2
 	VPXOR        Y3, Y3, Y3
 	VPXOR        Y4, Y4, Y4
 	VPXOR        Y5, Y5, Y5
-	VMOVUPS      32(BX), Y6
+	VMOVUPS      32(SI), Y6
 	VPAND        integerConstants<>+0(SB), Y6, Y6
 	VMOVUPS      64(SI), Y7
 	VPAND        integerConstants<>+0(SB), Y7, Y7
-	VBROADCASTSS (R9), Y8
+	VBROADCASTSS (R10), Y8
 	LONG $0x504dc2c4; BYTE $0xc0 // VPDPBUSD     Y8, Y6, Y0
 	LONG $0x5045c2c4; BYTE $0xc8 // VPDPBUSD     Y8, Y7, Y1
-	VBROADCASTSS (R9)(R8*1), Y8
+	VBROADCASTSS (R10)(R9*1), Y8
 	LONG $0x504dc2c4; BYTE $0xd0 // VPDPBUSD     Y8, Y6, Y2
 	LONG $0x5045c2c4; BYTE $0xd8 // VPDPBUSD     Y8, Y7, Y3
-	VBROADCASTSS (R9)(R8*2), Y8
+	VBROADCASTSS (R10)(R9*2), Y8
 	LONG $0x504dc2c4; BYTE $0xe0 // VPDPBUSD     Y8, Y6, Y4
 	LONG $0x5045c2c4; BYTE $0xe8 // VPDPBUSD     Y8, Y7, Y5
-	VMOVUPS      32(BX), Y6
+	VMOVUPS      32(SI), Y6
 	VPSRLD       $0x04, Y6, Y6
 	VPAND        integerConstants<>+0(SB), Y6, Y6
 	VMOVUPS      64(SI), Y7
 	VPSRLD       $0x04, Y7, Y7
 	VPAND        integerConstants<>+0(SB), Y7, Y7
-	VBROADCASTSS 4(R9), Y8
+	VBROADCASTSS 4(R10), Y8
 	LONG $0x504dc2c4; BYTE $0xc0 // VPDPBUSD     Y8, Y6, Y0
 	LONG $0x5045c2c4; BYTE $0xc8 // VPDPBUSD     Y8, Y7, Y1
-	VBROADCASTSS 4(R9)(R8*1), Y8
+	VBROADCASTSS 4(R10)(R9*1), Y8
 	LONG $0x504dc2c4; BYTE $0xd0 // VPDPBUSD     Y8, Y6, Y2
 	LONG $0x5045c2c4; BYTE $0xd8 // VPDPBUSD     Y8, Y7, Y3
-	VBROADCASTSS 4(R9)(R8*2), Y8
+	VBROADCASTSS 4(R10)(R9*2), Y8
 	LONG $0x504dc2c4; BYTE $0xe0 // VPDPBUSD     Y8, Y6, Y4
 	LONG $0x5045c2c4; BYTE $0xe8 // VPDPBUSD     Y8, Y7, Y5
-	VMOVUPS      96(BX), Y6
+	VMOVUPS      96(SI), Y6
 	VPAND        integerConstants<>+0(SB), Y6, Y6
 	VMOVUPS      128(SI), Y7
 	VPAND        integerConstants<>+0(SB), Y7, Y7
-	VBROADCASTSS 8(R9), Y8
+	VBROADCASTSS 8(R10), Y8
 	LONG $0x504dc2c4; BYTE $0xc0 // VPDPBUSD     Y8, Y6, Y0
 	LONG $0x5045c2c4; BYTE $0xc8 // VPDPBUSD     Y8, Y7, Y1
-	VBROADCASTSS 8(R9)(R8*1), Y8
+	VBROADCASTSS 8(R10)(R9*1), Y8
 	LONG $0x504dc2c4; BYTE $0xd0 // VPDPBUSD     Y8, Y6, Y2
 	LONG $0x5045c2c4; BYTE $0xd8 // VPDPBUSD     Y8, Y7, Y3
-	VBROADCASTSS 8(R9)(R8*2), Y8
+	VBROADCASTSS 8(R10)(R9*2), Y8
 	LONG $0x504dc2c4; BYTE $0xe0 // VPDPBUSD     Y8, Y6, Y4
 	LONG $0x5045c2c4; BYTE $0xe8 // VPDPBUSD     Y8, Y7, Y5
-	VMOVUPS      96(BX), Y6
+	VMOVUPS      96(SI), Y6
 	VPSRLD       $0x04, Y6, Y6
 	VPAND        integerConstants<>+0(SB), Y6, Y6
 	VMOVUPS      128(SI), Y7
 	VPSRLD       $0x04, Y7, Y7
 	VPAND        integerConstants<>+0(SB), Y7, Y7
-	VBROADCASTSS 12(R9), Y8
+	VBROADCASTSS 12(R10), Y8
 	LONG $0x504dc2c4; BYTE $0xc0 // VPDPBUSD     Y8, Y6, Y0
 	LONG $0x5045c2c4; BYTE $0xc8 // VPDPBUSD     Y8, Y7, Y1
-	VBROADCASTSS 12(R9)(R8*1), Y8
+	VBROADCASTSS 12(R10)(R9*1), Y8
 	LONG $0x504dc2c4; BYTE $0xd0 // VPDPBUSD     Y8, Y6, Y2
 	LONG $0x5045c2c4; BYTE $0xd8 // VPDPBUSD     Y8, Y7, Y3
-	VBROADCASTSS 12(R9)(R8*2), Y8
+	VBROADCASTSS 12(R10)(R9*2), Y8
 	LONG $0x504dc2c4; BYTE $0xe0 // VPDPBUSD     Y8, Y6, Y4
 	LONG $0x5045c2c4; BYTE $0xe8 // VPDPBUSD     Y8, Y7, Y5
-	VMOVUPS      160(BX), Y6
+	VMOVUPS      160(SI), Y6
 	VPAND        integerConstants<>+0(SB), Y6, Y6
 	VMOVUPS      192(SI), Y7
 	VPAND        integerConstants<>+0(SB), Y7, Y7
-	VBROADCASTSS 16(R9), Y8
+	VBROADCASTSS 16(R10), Y8
 	LONG $0x504dc2c4; BYTE $0xc0 // VPDPBUSD     Y8, Y6, Y0
 	LONG $0x5045c2c4; BYTE $0xc8 // VPDPBUSD     Y8, Y7, Y1
-	VBROADCASTSS 16(R9)(R8*1), Y8
+	VBROADCASTSS 16(R10)(R9*1), Y8
 	LONG $0x504dc2c4; BYTE $0xd0 // VPDPBUSD     Y8, Y6, Y2
 	LONG $0x5045c2c4; BYTE $0xd8 // VPDPBUSD     Y8, Y7, Y3
-	VBROADCASTSS 16(R9)(R8*2), Y8
+	VBROADCASTSS 16(R10)(R9*2), Y8
 	LONG $0x504dc2c4; BYTE $0xe0 // VPDPBUSD     Y8, Y6, Y4
 	LONG $0x5045c2c4; BYTE $0xe8 // VPDPBUSD     Y8, Y7, Y5
-	VMOVUPS      160(BX), Y6
+	VMOVUPS      160(SI), Y6
 	VPSRLD       $0x04, Y6, Y6
 	VPAND        integerConstants<>+0(SB), Y6, Y6
 	VMOVUPS      192(SI), Y7
 	VPSRLD       $0x04, Y7, Y7
 	VPAND        integerConstants<>+0(SB), Y7, Y7
-	VBROADCASTSS 20(R9), Y8
+	VBROADCASTSS 20(R10), Y8
 	LONG $0x504dc2c4; BYTE $0xc0 // VPDPBUSD     Y8, Y6, Y0
 	LONG $0x5045c2c4; BYTE $0xc8 // VPDPBUSD     Y8, Y7, Y1
-	VBROADCASTSS 20(R9)(R8*1), Y8
+	VBROADCASTSS 20(R10)(R9*1), Y8
 	LONG $0x504dc2c4; BYTE $0xd0 // VPDPBUSD     Y8, Y6, Y2
 	LONG $0x5045c2c4; BYTE $0xd8 // VPDPBUSD     Y8, Y7, Y3
-	VBROADCASTSS 20(R9)(R8*2), Y8
+	VBROADCASTSS 20(R10)(R9*2), Y8
 	LONG $0x504dc2c4; BYTE $0xe0 // VPDPBUSD     Y8, Y6, Y4
 	LONG $0x5045c2c4; BYTE $0xe8 // VPDPBUSD     Y8, Y7, Y5
-	VMOVUPS      224(BX), Y6
+	VMOVUPS      224(SI), Y6
 	VPAND        integerConstants<>+0(SB), Y6, Y6
 	VMOVUPS      256(SI), Y7
 	VPAND        integerConstants<>+0(SB), Y7, Y7
-	VBROADCASTSS 24(R9), Y8
+	VBROADCASTSS 24(R10), Y8
 	LONG $0x504dc2c4; BYTE $0xc0 // VPDPBUSD     Y8, Y6, Y0
 	LONG $0x5045c2c4; BYTE $0xc8 // VPDPBUSD     Y8, Y7, Y1
-	VBROADCASTSS 24(R9)(R8*1), Y8
+	VBROADCASTSS 24(R10)(R9*1), Y8
 	LONG $0x504dc2c4; BYTE $0xd0 // VPDPBUSD     Y8, Y6, Y2
 	LONG $0x5045c2c4; BYTE $0xd8 // VPDPBUSD     Y8, Y7, Y3
-	VBROADCASTSS 24(R9)(R8*2), Y8
+	VBROADCASTSS 24(R10)(R9*2), Y8
 	LONG $0x504dc2c4; BYTE $0xe0 // VPDPBUSD     Y8, Y6, Y4
 	LONG $0x5045c2c4; BYTE $0xe8 // VPDPBUSD     Y8, Y7, Y5
-	VMOVUPS      224(BX), Y6
+	VMOVUPS      224(SI), Y6
 	VPSRLD       $0x04, Y6, Y6
 	VPAND        integerConstants<>+0(SB), Y6, Y6
 	VMOVUPS      256(SI), Y7
 	VPSRLD       $0x04, Y7, Y7
 	VPAND        integerConstants<>+0(SB), Y7, Y7
-	VBROADCASTSS 28(R9), Y8
+	VBROADCASTSS 28(R10), Y8
 	LONG $0x504dc2c4; BYTE $0xc0 // VPDPBUSD     Y8, Y6, Y0
 	LONG $0x5045c2c4; BYTE $0xc8 // VPDPBUSD     Y8, Y7, Y1
-	VBROADCASTSS 28(R9)(R8*1), Y8
+	VBROADCASTSS 28(R10)(R9*1), Y8
 	LONG $0x504dc2c4; BYTE $0xd0 // VPDPBUSD     Y8, Y6, Y2
 	LONG $0x5045c2c4; BYTE $0xd8 // VPDPBUSD     Y8, Y7, Y3
-	VBROADCASTSS 28(R9)(R8*2), Y8
+	VBROADCASTSS 28(R10)(R9*2), Y8
 	LONG $0x504dc2c4; BYTE $0xe0 // VPDPBUSD     Y8, Y6, Y4
 	LONG $0x5045c2c4; BYTE $0xe8 // VPDPBUSD     Y8, Y7, Y5
-	VBROADCASTSS 36(R9), Y6
+	VBROADCASTSS 36(R10), Y6
 	VPSLLD       $0x03, Y6, Y6
 	VPSUBD       Y6, Y0, Y0
 	VCVTDQ2PS    Y0, Y0
 	VPSUBD       Y6, Y1, Y1
 	VCVTDQ2PS    Y1, Y1
-	VBROADCASTSS 36(R9)(R8*1), Y6
+	VBROADCASTSS 36(R10)(R9*1), Y6
 	VPSLLD       $0x03, Y6, Y6
 	VPSUBD       Y6, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
 	VPSUBD       Y6, Y3, Y3
 	VCVTDQ2PS    Y3, Y3
-	VBROADCASTSS 36(R9)(R8*2), Y6
+	VBROADCASTSS 36(R10)(R9*2), Y6
 	VPSLLD       $0x03, Y6, Y6
 	VPSUBD       Y6, Y4, Y4
 	VCVTDQ2PS    Y4, Y4
 	VPSUBD       Y6, Y5, Y5
 	VCVTDQ2PS    Y5, Y5
-	VPMOVZXWD    (BX), Y6
+	VPMOVZXWD    (SI), Y6
 	VPSLLD       $0x10, Y6, Y6
 	VPMOVZXWD    16(SI), Y7
 	VPSLLD       $0x10, Y7, Y7
-	VBROADCASTSS 32(R9), Y8
+	VBROADCASTSS 32(R10), Y8
 	VMULPS       Y8, Y6, Y9
 	VFMADD213PS  (AX), Y9, Y0
 	VMOVUPS      Y0, (AX)
 	VMULPS       Y8, Y7, Y0
 	VFMADD213PS  96(AX), Y0, Y1
 	VMOVUPS      Y1, 96(AX)
-	VBROADCASTSS 32(R9)(R8*1), Y0
+	VBROADCASTSS 32(R10)(R9*1), Y0
 	VMULPS       Y0, Y6, Y1
 	VFMADD213PS  32(AX), Y1, Y2
 	VMOVUPS      Y2, 32(AX)
 	VMULPS       Y0, Y7, Y0
 	VFMADD213PS  128(AX), Y0, Y3
 	VMOVUPS      Y3, 128(AX)
-	VBROADCASTSS 32(R9)(R8*2), Y0
+	VBROADCASTSS 32(R10)(R9*2), Y0
 	VMULPS       Y0, Y6, Y1
 	VFMADD213PS  64(AX), Y1, Y4
 	VMOVUPS      Y4, 64(AX)
 	VMULPS       Y0, Y7, Y0
 	VFMADD213PS  160(AX), Y0, Y5
 	VMOVUPS      Y5, 160(AX)
-	ADDQ         $0x28, R9
-	ADDQ         $0x00000120, BX
+	VPXOR        Y0, Y0, Y0
+	VPXOR        Y1, Y1, Y1
+	VPXOR        Y2, Y2, Y2
+	VPXOR        Y3, Y3, Y3
+	VPXOR        Y4, Y4, Y4
+	VPXOR        Y5, Y5, Y5
+	VMOVUPS      32(DI), Y6
+	VPAND        integerConstants<>+0(SB), Y6, Y6
+	VMOVUPS      64(DI), Y7
+	VPAND        integerConstants<>+0(SB), Y7, Y7
+	VBROADCASTSS (R10), Y8
+	LONG $0x504dc2c4; BYTE $0xc0 // VPDPBUSD     Y8, Y6, Y0
+	LONG $0x5045c2c4; BYTE $0xc8 // VPDPBUSD     Y8, Y7, Y1
+	VBROADCASTSS (R10)(R9*1), Y8
+	LONG $0x504dc2c4; BYTE $0xd0 // VPDPBUSD     Y8, Y6, Y2
+	LONG $0x5045c2c4; BYTE $0xd8 // VPDPBUSD     Y8, Y7, Y3
+	VBROADCASTSS (R10)(R9*2), Y8
+	LONG $0x504dc2c4; BYTE $0xe0 // VPDPBUSD     Y8, Y6, Y4
+	LONG $0x5045c2c4; BYTE $0xe8 // VPDPBUSD     Y8, Y7, Y5
+	VMOVUPS      32(DI), Y6
+	VPSRLD       $0x04, Y6, Y6
+	VPAND        integerConstants<>+0(SB), Y6, Y6
+	VMOVUPS      64(DI), Y7
+	VPSRLD       $0x04, Y7, Y7
+	VPAND        integerConstants<>+0(SB), Y7, Y7
+	VBROADCASTSS 4(R10), Y8
+	LONG $0x504dc2c4; BYTE $0xc0 // VPDPBUSD     Y8, Y6, Y0
+	LONG $0x5045c2c4; BYTE $0xc8 // VPDPBUSD     Y8, Y7, Y1
+	VBROADCASTSS 4(R10)(R9*1), Y8
+	LONG $0x504dc2c4; BYTE $0xd0 // VPDPBUSD     Y8, Y6, Y2
+	LONG $0x5045c2c4; BYTE $0xd8 // VPDPBUSD     Y8, Y7, Y3
+	VBROADCASTSS 4(R10)(R9*2), Y8
+	LONG $0x504dc2c4; BYTE $0xe0 // VPDPBUSD     Y8, Y6, Y4
+	LONG $0x5045c2c4; BYTE $0xe8 // VPDPBUSD     Y8, Y7, Y5
+	VMOVUPS      96(DI), Y6
+	VPAND        integerConstants<>+0(SB), Y6, Y6
+	VMOVUPS      128(DI), Y7
+	VPAND        integerConstants<>+0(SB), Y7, Y7
+	VBROADCASTSS 8(R10), Y8
+	LONG $0x504dc2c4; BYTE $0xc0 // VPDPBUSD     Y8, Y6, Y0
+	LONG $0x5045c2c4; BYTE $0xc8 // VPDPBUSD     Y8, Y7, Y1
+	VBROADCASTSS 8(R10)(R9*1), Y8
+	LONG $0x504dc2c4; BYTE $0xd0 // VPDPBUSD     Y8, Y6, Y2
+	LONG $0x5045c2c4; BYTE $0xd8 // VPDPBUSD     Y8, Y7, Y3
+	VBROADCASTSS 8(R10)(R9*2), Y8
+	LONG $0x504dc2c4; BYTE $0xe0 // VPDPBUSD     Y8, Y6, Y4
+	LONG $0x5045c2c4; BYTE $0xe8 // VPDPBUSD     Y8, Y7, Y5
+	VMOVUPS      96(DI), Y6
+	VPSRLD       $0x04, Y6, Y6
+	VPAND        integerConstants<>+0(SB), Y6, Y6
+	VMOVUPS      128(DI), Y7
+	VPSRLD       $0x04, Y7, Y7
+	VPAND        integerConstants<>+0(SB), Y7, Y7
+	VBROADCASTSS 12(R10), Y8
+	LONG $0x504dc2c4; BYTE $0xc0 // VPDPBUSD     Y8, Y6, Y0
+	LONG $0x5045c2c4; BYTE $0xc8 // VPDPBUSD     Y8, Y7, Y1
+	VBROADCASTSS 12(R10)(R9*1), Y8
+	LONG $0x504dc2c4; BYTE $0xd0 // VPDPBUSD     Y8, Y6, Y2
+	LONG $0x5045c2c4; BYTE $0xd8 // VPDPBUSD     Y8, Y7, Y3
+	VBROADCASTSS 12(R10)(R9*2), Y8
+	LONG $0x504dc2c4; BYTE $0xe0 // VPDPBUSD     Y8, Y6, Y4
+	LONG $0x5045c2c4; BYTE $0xe8 // VPDPBUSD     Y8, Y7, Y5
+	VMOVUPS      160(DI), Y6
+	VPAND        integerConstants<>+0(SB), Y6, Y6
+	VMOVUPS      192(DI), Y7
+	VPAND        integerConstants<>+0(SB), Y7, Y7
+	VBROADCASTSS 16(R10), Y8
+	LONG $0x504dc2c4; BYTE $0xc0 // VPDPBUSD     Y8, Y6, Y0
+	LONG $0x5045c2c4; BYTE $0xc8 // VPDPBUSD     Y8, Y7, Y1
+	VBROADCASTSS 16(R10)(R9*1), Y8
+	LONG $0x504dc2c4; BYTE $0xd0 // VPDPBUSD     Y8, Y6, Y2
+	LONG $0x5045c2c4; BYTE $0xd8 // VPDPBUSD     Y8, Y7, Y3
+	VBROADCASTSS 16(R10)(R9*2), Y8
+	LONG $0x504dc2c4; BYTE $0xe0 // VPDPBUSD     Y8, Y6, Y4
+	LONG $0x5045c2c4; BYTE $0xe8 // VPDPBUSD     Y8, Y7, Y5
+	VMOVUPS      160(DI), Y6
+	VPSRLD       $0x04, Y6, Y6
+	VPAND        integerConstants<>+0(SB), Y6, Y6
+	VMOVUPS      192(DI), Y7
+	VPSRLD       $0x04, Y7, Y7
+	VPAND        integerConstants<>+0(SB), Y7, Y7
+	VBROADCASTSS 20(R10), Y8
+	LONG $0x504dc2c4; BYTE $0xc0 // VPDPBUSD     Y8, Y6, Y0
+	LONG $0x5045c2c4; BYTE $0xc8 // VPDPBUSD     Y8, Y7, Y1
+	VBROADCASTSS 20(R10)(R9*1), Y8
+	LONG $0x504dc2c4; BYTE $0xd0 // VPDPBUSD     Y8, Y6, Y2
+	LONG $0x5045c2c4; BYTE $0xd8 // VPDPBUSD     Y8, Y7, Y3
+	VBROADCASTSS 20(R10)(R9*2), Y8
+	LONG $0x504dc2c4; BYTE $0xe0 // VPDPBUSD     Y8, Y6, Y4
+	LONG $0x5045c2c4; BYTE $0xe8 // VPDPBUSD     Y8, Y7, Y5
+	VMOVUPS      224(DI), Y6
+	VPAND        integerConstants<>+0(SB), Y6, Y6
+	VMOVUPS      256(DI), Y7
+	VPAND        integerConstants<>+0(SB), Y7, Y7
+	VBROADCASTSS 24(R10), Y8
+	LONG $0x504dc2c4; BYTE $0xc0 // VPDPBUSD     Y8, Y6, Y0
+	LONG $0x5045c2c4; BYTE $0xc8 // VPDPBUSD     Y8, Y7, Y1
+	VBROADCASTSS 24(R10)(R9*1), Y8
+	LONG $0x504dc2c4; BYTE $0xd0 // VPDPBUSD     Y8, Y6, Y2
+	LONG $0x5045c2c4; BYTE $0xd8 // VPDPBUSD     Y8, Y7, Y3
+	VBROADCASTSS 24(R10)(R9*2), Y8
+	LONG $0x504dc2c4; BYTE $0xe0 // VPDPBUSD     Y8, Y6, Y4
+	LONG $0x5045c2c4; BYTE $0xe8 // VPDPBUSD     Y8, Y7, Y5
+	VMOVUPS      224(DI), Y6
+	VPSRLD       $0x04, Y6, Y6
+	VPAND        integerConstants<>+0(SB), Y6, Y6
+	VMOVUPS      256(DI), Y7
+	VPSRLD       $0x04, Y7, Y7
+	VPAND        integerConstants<>+0(SB), Y7, Y7
+	VBROADCASTSS 28(R10), Y8
+	LONG $0x504dc2c4; BYTE $0xc0 // VPDPBUSD     Y8, Y6, Y0
+	LONG $0x5045c2c4; BYTE $0xc8 // VPDPBUSD     Y8, Y7, Y1
+	VBROADCASTSS 28(R10)(R9*1), Y8
+	LONG $0x504dc2c4; BYTE $0xd0 // VPDPBUSD     Y8, Y6, Y2
+	LONG $0x5045c2c4; BYTE $0xd8 // VPDPBUSD     Y8, Y7, Y3
+	VBROADCASTSS 28(R10)(R9*2), Y8
+	LONG $0x504dc2c4; BYTE $0xe0 // VPDPBUSD     Y8, Y6, Y4
+	LONG $0x5045c2c4; BYTE $0xe8 // VPDPBUSD     Y8, Y7, Y5
+	VBROADCASTSS 36(R10), Y6
+	VPSLLD       $0x03, Y6, Y6
+	VPSUBD       Y6, Y0, Y0
+	VCVTDQ2PS    Y0, Y0
+	VPSUBD       Y6, Y1, Y1
+	VCVTDQ2PS    Y1, Y1
+	VBROADCASTSS 36(R10)(R9*1), Y6
+	VPSLLD       $0x03, Y6, Y6
+	VPSUBD       Y6, Y2, Y2
+	VCVTDQ2PS    Y2, Y2
+	VPSUBD       Y6, Y3, Y3
+	VCVTDQ2PS    Y3, Y3
+	VBROADCASTSS 36(R10)(R9*2), Y6
+	VPSLLD       $0x03, Y6, Y6
+	VPSUBD       Y6, Y4, Y4
+	VCVTDQ2PS    Y4, Y4
+	VPSUBD       Y6, Y5, Y5
+	VCVTDQ2PS    Y5, Y5
+	VPMOVZXWD    (DI), Y6
+	VPSLLD       $0x10, Y6, Y6
+	VPMOVZXWD    16(DI), Y7
+	VPSLLD       $0x10, Y7, Y7
+	VBROADCASTSS 32(R10), Y8
+	VMULPS       Y8, Y6, Y9
+	VFMADD213PS  192(AX), Y9, Y0
+	VMOVUPS      Y0, 192(AX)
+	VMULPS       Y8, Y7, Y0
+	VFMADD213PS  288(AX), Y0, Y1
+	VMOVUPS      Y1, 288(AX)
+	VBROADCASTSS 32(R10)(R9*1), Y0
+	VMULPS       Y0, Y6, Y1
+	VFMADD213PS  224(AX), Y1, Y2
+	VMOVUPS      Y2, 224(AX)
+	VMULPS       Y0, Y7, Y0
+	VFMADD213PS  320(AX), Y0, Y3
+	VMOVUPS      Y3, 320(AX)
+	VBROADCASTSS 32(R10)(R9*2), Y0
+	VMULPS       Y0, Y6, Y1
+	VFMADD213PS  256(AX), Y1, Y4
+	VMOVUPS      Y4, 256(AX)
+	VMULPS       Y0, Y7, Y0
+	VFMADD213PS  352(AX), Y0, Y5
+	VMOVUPS      Y5, 352(AX)
+	ADDQ         $0x28, R10
 	ADDQ         $0x00000120, SI
-	DECQ         DI
+	ADDQ         $0x00000120, DI
+	DECQ         R8
 	JNZ          group
 	VMOVUPS      (AX), Y0
 	VMOVUPS      32(AX), Y1
 	VMOVUPS      64(AX), Y2
-	MOVQ         out+0(FP), BX
-	MOVQ         outStride+8(FP), SI
-	SHLQ         $0x02, SI
-	MOVQ         8(CX), DI
-	LEAQ         (BX)(DI*4), BX
-	VMOVUPS      Y0, (BX)
-	ADDQ         SI, BX
-	VMOVUPS      Y1, (BX)
-	ADDQ         SI, BX
-	VMOVUPS      Y2, (BX)
-	ADDQ         SI, BX
+	MOVQ         out+0(FP), SI
+	MOVQ         outStride+8(FP), DI
+	SHLQ         $0x02, DI
+	MOVQ         8(CX), R8
+	LEAQ         (SI)(R8*4), SI
+	VMOVUPS      Y0, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Y1, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Y2, (SI)
+	ADDQ         DI, SI
 	VMOVUPS      96(AX), Y0
 	VMOVUPS      128(AX), Y1
 	VMOVUPS      160(AX), Y2
-	MOVQ         out+0(FP), BX
-	MOVQ         outStride+8(FP), SI
-	SHLQ         $0x02, SI
-	MOVQ         8(CX), DI
-	LEAQ         (BX)(DI*4), BX
-	VMOVUPS      Y0, 32(BX)
-	ADDQ         SI, BX
-	VMOVUPS      Y1, 32(BX)
-	ADDQ         SI, BX
-	VMOVUPS      Y2, 32(BX)
-	ADDQ         SI, BX
-	ADDQ         $0x10, CX
-	SUBQ         $0x01, DX
+	MOVQ         out+0(FP), SI
+	MOVQ         outStride+8(FP), DI
+	SHLQ         $0x02, DI
+	MOVQ         8(CX), R8
+	LEAQ         (SI)(R8*4), SI
+	VMOVUPS      Y0, 32(SI)
+	ADDQ         DI, SI
+	VMOVUPS      Y1, 32(SI)
+	ADDQ         DI, SI
+	VMOVUPS      Y2, 32(SI)
+	ADDQ         DI, SI
+	VMOVUPS      192(AX), Y0
+	VMOVUPS      224(AX), Y1
+	VMOVUPS      256(AX), Y2
+	MOVQ         out+0(FP), SI
+	MOVQ         outStride+8(FP), DI
+	SHLQ         $0x02, DI
+	MOVQ         8(BX), R8
+	LEAQ         (SI)(R8*4), SI
+	VMOVUPS      Y0, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Y1, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      Y2, (SI)
+	ADDQ         DI, SI
+	VMOVUPS      288(AX), Y0
+	VMOVUPS      320(AX), Y1
+	VMOVUPS      352(AX), Y2
+	MOVQ         out+0(FP), SI
+	MOVQ         outStride+8(FP), DI
+	SHLQ         $0x02, DI
+	MOVQ         8(BX), BX
+	LEAQ         (SI)(BX*4), SI
+	VMOVUPS      Y0, 32(SI)
+	ADDQ         DI, SI
+	VMOVUPS      Y1, 32(SI)
+	ADDQ         DI, SI
+	VMOVUPS      Y2, 32(SI)
+	ADDQ         DI, SI
+	ADDQ         $0x20, CX
+	SUBQ         $0x02, DX
 	JG           tile
 	VZEROUPPER
 	RET
 
 // func dotInt8AVXVNNIx4(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
 // Requires: AVX, AVX2, AVX512VL, AVX512VNNI, FMA3, MMX+
-TEXT ·dotInt8AVXVNNIx4(SB), $288-56
+TEXT ·dotInt8AVXVNNIx4(SB), $544-56
 	LEAQ 31(SP), AX
 	ANDQ $-32, AX
 	MOVQ panels+40(FP), CX
@@ -10867,13 +13306,10 @@ tile:
 	MOVQ    (CX), BX
 	MOVQ    b+32(FP), SI
 	LEAQ    (SI)(BX*4), BX
-	MOVQ    (CX), SI
-	MOVQ    b+32(FP), DI
-	LEAQ    (DI)(SI*4), SI
-	MOVQ    groups+24(FP), DI
-	IMUL3Q  $0x28, DI, R8
-	MOVQ    a+16(FP), R9
-	LEAQ    (R8)(R8*2), R10
+	MOVQ    groups+24(FP), SI
+	IMUL3Q  $0x28, SI, DI
+	MOVQ    a+16(FP), R8
+	LEAQ    (DI)(DI*2), R9
 	VPXOR   Y0, Y0, Y0
 	VMOVUPS Y0, (AX)
 	VMOVUPS Y0, 128(AX)
@@ -10903,136 +13339,136 @@ group:
 	VPXOR        Y6, Y6, Y6
 	VPXOR        Y7, Y7, Y7
 	VMOVUPS      32(BX), Y8
-	VMOVUPS      64(SI), Y9
-	VBROADCASTSS (R9), Y10
+	VMOVUPS      64(BX), Y9
+	VBROADCASTSS (R8), Y10
 	LONG $0x503dc2c4; BYTE $0xc2 // VPDPBUSD     Y10, Y8, Y0
 	LONG $0x5035c2c4; BYTE $0xca // VPDPBUSD     Y10, Y9, Y1
-	VBROADCASTSS (R9)(R8*1), Y10
+	VBROADCASTSS (R8)(DI*1), Y10
 	LONG $0x503dc2c4; BYTE $0xd2 // VPDPBUSD     Y10, Y8, Y2
 	LONG $0x5035c2c4; BYTE $0xda // VPDPBUSD     Y10, Y9, Y3
-	VBROADCASTSS (R9)(R8*2), Y10
+	VBROADCASTSS (R8)(DI*2), Y10
 	LONG $0x503dc2c4; BYTE $0xe2 // VPDPBUSD     Y10, Y8, Y4
 	LONG $0x5035c2c4; BYTE $0xea // VPDPBUSD     Y10, Y9, Y5
-	VBROADCASTSS (R9)(R10*1), Y10
+	VBROADCASTSS (R8)(R9*1), Y10
 	LONG $0x503dc2c4; BYTE $0xf2 // VPDPBUSD     Y10, Y8, Y6
 	LONG $0x5035c2c4; BYTE $0xfa // VPDPBUSD     Y10, Y9, Y7
 	VMOVUPS      96(BX), Y8
-	VMOVUPS      128(SI), Y9
-	VBROADCASTSS 4(R9), Y10
+	VMOVUPS      128(BX), Y9
+	VBROADCASTSS 4(R8), Y10
 	LONG $0x503dc2c4; BYTE $0xc2 // VPDPBUSD     Y10, Y8, Y0
 	LONG $0x5035c2c4; BYTE $0xca // VPDPBUSD     Y10, Y9, Y1
-	VBROADCASTSS 4(R9)(R8*1), Y10
+	VBROADCASTSS 4(R8)(DI*1), Y10
 	LONG $0x503dc2c4; BYTE $0xd2 // VPDPBUSD     Y10, Y8, Y2
 	LONG $0x5035c2c4; BYTE $0xda // VPDPBUSD     Y10, Y9, Y3
-	VBROADCASTSS 4(R9)(R8*2), Y10
+	VBROADCASTSS 4(R8)(DI*2), Y10
 	LONG $0x503dc2c4; BYTE $0xe2 // VPDPBUSD     Y10, Y8, Y4
 	LONG $0x5035c2c4; BYTE $0xea // VPDPBUSD     Y10, Y9, Y5
-	VBROADCASTSS 4(R9)(R10*1), Y10
+	VBROADCASTSS 4(R8)(R9*1), Y10
 	LONG $0x503dc2c4; BYTE $0xf2 // VPDPBUSD     Y10, Y8, Y6
 	LONG $0x5035c2c4; BYTE $0xfa // VPDPBUSD     Y10, Y9, Y7
 	VMOVUPS      160(BX), Y8
-	VMOVUPS      192(SI), Y9
-	VBROADCASTSS 8(R9), Y10
+	VMOVUPS      192(BX), Y9
+	VBROADCASTSS 8(R8), Y10
 	LONG $0x503dc2c4; BYTE $0xc2 // VPDPBUSD     Y10, Y8, Y0
 	LONG $0x5035c2c4; BYTE $0xca // VPDPBUSD     Y10, Y9, Y1
-	VBROADCASTSS 8(R9)(R8*1), Y10
+	VBROADCASTSS 8(R8)(DI*1), Y10
 	LONG $0x503dc2c4; BYTE $0xd2 // VPDPBUSD     Y10, Y8, Y2
 	LONG $0x5035c2c4; BYTE $0xda // VPDPBUSD     Y10, Y9, Y3
-	VBROADCASTSS 8(R9)(R8*2), Y10
+	VBROADCASTSS 8(R8)(DI*2), Y10
 	LONG $0x503dc2c4; BYTE $0xe2 // VPDPBUSD     Y10, Y8, Y4
 	LONG $0x5035c2c4; BYTE $0xea // VPDPBUSD     Y10, Y9, Y5
-	VBROADCASTSS 8(R9)(R10*1), Y10
+	VBROADCASTSS 8(R8)(R9*1), Y10
 	LONG $0x503dc2c4; BYTE $0xf2 // VPDPBUSD     Y10, Y8, Y6
 	LONG $0x5035c2c4; BYTE $0xfa // VPDPBUSD     Y10, Y9, Y7
 	VMOVUPS      224(BX), Y8
-	VMOVUPS      256(SI), Y9
-	VBROADCASTSS 12(R9), Y10
+	VMOVUPS      256(BX), Y9
+	VBROADCASTSS 12(R8), Y10
 	LONG $0x503dc2c4; BYTE $0xc2 // VPDPBUSD     Y10, Y8, Y0
 	LONG $0x5035c2c4; BYTE $0xca // VPDPBUSD     Y10, Y9, Y1
-	VBROADCASTSS 12(R9)(R8*1), Y10
+	VBROADCASTSS 12(R8)(DI*1), Y10
 	LONG $0x503dc2c4; BYTE $0xd2 // VPDPBUSD     Y10, Y8, Y2
 	LONG $0x5035c2c4; BYTE $0xda // VPDPBUSD     Y10, Y9, Y3
-	VBROADCASTSS 12(R9)(R8*2), Y10
+	VBROADCASTSS 12(R8)(DI*2), Y10
 	LONG $0x503dc2c4; BYTE $0xe2 // VPDPBUSD     Y10, Y8, Y4
 	LONG $0x5035c2c4; BYTE $0xea // VPDPBUSD     Y10, Y9, Y5
-	VBROADCASTSS 12(R9)(R10*1), Y10
+	VBROADCASTSS 12(R8)(R9*1), Y10
 	LONG $0x503dc2c4; BYTE $0xf2 // VPDPBUSD     Y10, Y8, Y6
 	LONG $0x5035c2c4; BYTE $0xfa // VPDPBUSD     Y10, Y9, Y7
 	VMOVUPS      288(BX), Y8
-	VMOVUPS      320(SI), Y9
-	VBROADCASTSS 16(R9), Y10
+	VMOVUPS      320(BX), Y9
+	VBROADCASTSS 16(R8), Y10
 	LONG $0x503dc2c4; BYTE $0xc2 // VPDPBUSD     Y10, Y8, Y0
 	LONG $0x5035c2c4; BYTE $0xca // VPDPBUSD     Y10, Y9, Y1
-	VBROADCASTSS 16(R9)(R8*1), Y10
+	VBROADCASTSS 16(R8)(DI*1), Y10
 	LONG $0x503dc2c4; BYTE $0xd2 // VPDPBUSD     Y10, Y8, Y2
 	LONG $0x5035c2c4; BYTE $0xda // VPDPBUSD     Y10, Y9, Y3
-	VBROADCASTSS 16(R9)(R8*2), Y10
+	VBROADCASTSS 16(R8)(DI*2), Y10
 	LONG $0x503dc2c4; BYTE $0xe2 // VPDPBUSD     Y10, Y8, Y4
 	LONG $0x5035c2c4; BYTE $0xea // VPDPBUSD     Y10, Y9, Y5
-	VBROADCASTSS 16(R9)(R10*1), Y10
+	VBROADCASTSS 16(R8)(R9*1), Y10
 	LONG $0x503dc2c4; BYTE $0xf2 // VPDPBUSD     Y10, Y8, Y6
 	LONG $0x5035c2c4; BYTE $0xfa // VPDPBUSD     Y10, Y9, Y7
 	VMOVUPS      352(BX), Y8
-	VMOVUPS      384(SI), Y9
-	VBROADCASTSS 20(R9), Y10
+	VMOVUPS      384(BX), Y9
+	VBROADCASTSS 20(R8), Y10
 	LONG $0x503dc2c4; BYTE $0xc2 // VPDPBUSD     Y10, Y8, Y0
 	LONG $0x5035c2c4; BYTE $0xca // VPDPBUSD     Y10, Y9, Y1
-	VBROADCASTSS 20(R9)(R8*1), Y10
+	VBROADCASTSS 20(R8)(DI*1), Y10
 	LONG $0x503dc2c4; BYTE $0xd2 // VPDPBUSD     Y10, Y8, Y2
 	LONG $0x5035c2c4; BYTE $0xda // VPDPBUSD     Y10, Y9, Y3
-	VBROADCASTSS 20(R9)(R8*2), Y10
+	VBROADCASTSS 20(R8)(DI*2), Y10
 	LONG $0x503dc2c4; BYTE $0xe2 // VPDPBUSD     Y10, Y8, Y4
 	LONG $0x5035c2c4; BYTE $0xea // VPDPBUSD     Y10, Y9, Y5
-	VBROADCASTSS 20(R9)(R10*1), Y10
+	VBROADCASTSS 20(R8)(R9*1), Y10
 	LONG $0x503dc2c4; BYTE $0xf2 // VPDPBUSD     Y10, Y8, Y6
 	LONG $0x5035c2c4; BYTE $0xfa // VPDPBUSD     Y10, Y9, Y7
 	VMOVUPS      416(BX), Y8
-	VMOVUPS      448(SI), Y9
-	VBROADCASTSS 24(R9), Y10
+	VMOVUPS      448(BX), Y9
+	VBROADCASTSS 24(R8), Y10
 	LONG $0x503dc2c4; BYTE $0xc2 // VPDPBUSD     Y10, Y8, Y0
 	LONG $0x5035c2c4; BYTE $0xca // VPDPBUSD     Y10, Y9, Y1
-	VBROADCASTSS 24(R9)(R8*1), Y10
+	VBROADCASTSS 24(R8)(DI*1), Y10
 	LONG $0x503dc2c4; BYTE $0xd2 // VPDPBUSD     Y10, Y8, Y2
 	LONG $0x5035c2c4; BYTE $0xda // VPDPBUSD     Y10, Y9, Y3
-	VBROADCASTSS 24(R9)(R8*2), Y10
+	VBROADCASTSS 24(R8)(DI*2), Y10
 	LONG $0x503dc2c4; BYTE $0xe2 // VPDPBUSD     Y10, Y8, Y4
 	LONG $0x5035c2c4; BYTE $0xea // VPDPBUSD     Y10, Y9, Y5
-	VBROADCASTSS 24(R9)(R10*1), Y10
+	VBROADCASTSS 24(R8)(R9*1), Y10
 	LONG $0x503dc2c4; BYTE $0xf2 // VPDPBUSD     Y10, Y8, Y6
 	LONG $0x5035c2c4; BYTE $0xfa // VPDPBUSD     Y10, Y9, Y7
 	VMOVUPS      480(BX), Y8
-	VMOVUPS      512(SI), Y9
-	VBROADCASTSS 28(R9), Y10
+	VMOVUPS      512(BX), Y9
+	VBROADCASTSS 28(R8), Y10
 	LONG $0x503dc2c4; BYTE $0xc2 // VPDPBUSD     Y10, Y8, Y0
 	LONG $0x5035c2c4; BYTE $0xca // VPDPBUSD     Y10, Y9, Y1
-	VBROADCASTSS 28(R9)(R8*1), Y10
+	VBROADCASTSS 28(R8)(DI*1), Y10
 	LONG $0x503dc2c4; BYTE $0xd2 // VPDPBUSD     Y10, Y8, Y2
 	LONG $0x5035c2c4; BYTE $0xda // VPDPBUSD     Y10, Y9, Y3
-	VBROADCASTSS 28(R9)(R8*2), Y10
+	VBROADCASTSS 28(R8)(DI*2), Y10
 	LONG $0x503dc2c4; BYTE $0xe2 // VPDPBUSD     Y10, Y8, Y4
 	LONG $0x5035c2c4; BYTE $0xea // VPDPBUSD     Y10, Y9, Y5
-	VBROADCASTSS 28(R9)(R10*1), Y10
+	VBROADCASTSS 28(R8)(R9*1), Y10
 	LONG $0x503dc2c4; BYTE $0xf2 // VPDPBUSD     Y10, Y8, Y6
 	LONG $0x5035c2c4; BYTE $0xfa // VPDPBUSD     Y10, Y9, Y7
-	VBROADCASTSS 36(R9), Y8
+	VBROADCASTSS 36(R8), Y8
 	VPSLLD       $0x07, Y8, Y8
 	VPSUBD       Y8, Y0, Y0
 	VCVTDQ2PS    Y0, Y0
 	VPSUBD       Y8, Y1, Y1
 	VCVTDQ2PS    Y1, Y1
-	VBROADCASTSS 36(R9)(R8*1), Y8
+	VBROADCASTSS 36(R8)(DI*1), Y8
 	VPSLLD       $0x07, Y8, Y8
 	VPSUBD       Y8, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
 	VPSUBD       Y8, Y3, Y3
 	VCVTDQ2PS    Y3, Y3
-	VBROADCASTSS 36(R9)(R8*2), Y8
+	VBROADCASTSS 36(R8)(DI*2), Y8
 	VPSLLD       $0x07, Y8, Y8
 	VPSUBD       Y8, Y4, Y4
 	VCVTDQ2PS    Y4, Y4
 	VPSUBD       Y8, Y5, Y5
 	VCVTDQ2PS    Y5, Y5
-	VBROADCASTSS 36(R9)(R10*1), Y8
+	VBROADCASTSS 36(R8)(R9*1), Y8
 	VPSLLD       $0x07, Y8, Y8
 	VPSUBD       Y8, Y6, Y6
 	VCVTDQ2PS    Y6, Y6
@@ -11040,40 +13476,39 @@ group:
 	VCVTDQ2PS    Y7, Y7
 	VPMOVZXWD    (BX), Y8
 	VPSLLD       $0x10, Y8, Y8
-	VPMOVZXWD    16(SI), Y9
+	VPMOVZXWD    16(BX), Y9
 	VPSLLD       $0x10, Y9, Y9
-	VBROADCASTSS 32(R9), Y10
+	VBROADCASTSS 32(R8), Y10
 	VMULPS       Y10, Y8, Y11
 	VFMADD213PS  (AX), Y11, Y0
 	VMOVUPS      Y0, (AX)
 	VMULPS       Y10, Y9, Y0
 	VFMADD213PS  128(AX), Y0, Y1
 	VMOVUPS      Y1, 128(AX)
-	VBROADCASTSS 32(R9)(R8*1), Y0
+	VBROADCASTSS 32(R8)(DI*1), Y0
 	VMULPS       Y0, Y8, Y1
 	VFMADD213PS  32(AX), Y1, Y2
 	VMOVUPS      Y2, 32(AX)
 	VMULPS       Y0, Y9, Y0
 	VFMADD213PS  160(AX), Y0, Y3
 	VMOVUPS      Y3, 160(AX)
-	VBROADCASTSS 32(R9)(R8*2), Y0
+	VBROADCASTSS 32(R8)(DI*2), Y0
 	VMULPS       Y0, Y8, Y1
 	VFMADD213PS  64(AX), Y1, Y4
 	VMOVUPS      Y4, 64(AX)
 	VMULPS       Y0, Y9, Y0
 	VFMADD213PS  192(AX), Y0, Y5
 	VMOVUPS      Y5, 192(AX)
-	VBROADCASTSS 32(R9)(R10*1), Y0
+	VBROADCASTSS 32(R8)(R9*1), Y0
 	VMULPS       Y0, Y8, Y1
 	VFMADD213PS  96(AX), Y1, Y6
 	VMOVUPS      Y6, 96(AX)
 	VMULPS       Y0, Y9, Y0
 	VFMADD213PS  224(AX), Y0, Y7
 	VMOVUPS      Y7, 224(AX)
-	ADDQ         $0x28, R9
+	ADDQ         $0x28, R8
 	ADDQ         $0x00000220, BX
-	ADDQ         $0x00000220, SI
-	DECQ         DI
+	DECQ         SI
 	JNZ          group
 	VMOVUPS      (AX), Y0
 	VMOVUPS      32(AX), Y1
@@ -11117,7 +13552,7 @@ group:
 
 // func dotInt4AVXVNNIx4(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
 // Requires: AVX, AVX2, AVX512VL, AVX512VNNI, FMA3, MMX+
-TEXT ·dotInt4AVXVNNIx4(SB), $288-56
+TEXT ·dotInt4AVXVNNIx4(SB), $544-56
 	LEAQ 31(SP), AX
 	ANDQ $-32, AX
 	MOVQ panels+40(FP), CX
@@ -11127,13 +13562,10 @@ tile:
 	MOVQ    (CX), BX
 	MOVQ    b+32(FP), SI
 	LEAQ    (SI)(BX*4), BX
-	MOVQ    (CX), SI
-	MOVQ    b+32(FP), DI
-	LEAQ    (DI)(SI*4), SI
-	MOVQ    groups+24(FP), DI
-	IMUL3Q  $0x28, DI, R8
-	MOVQ    a+16(FP), R9
-	LEAQ    (R8)(R8*2), R10
+	MOVQ    groups+24(FP), SI
+	IMUL3Q  $0x28, SI, DI
+	MOVQ    a+16(FP), R8
+	LEAQ    (DI)(DI*2), R9
 	VPXOR   Y0, Y0, Y0
 	VMOVUPS Y0, (AX)
 	VMOVUPS Y0, 128(AX)
@@ -11160,159 +13592,159 @@ group:
 	VPXOR        Y7, Y7, Y7
 	VMOVUPS      32(BX), Y8
 	VPAND        integerConstants<>+0(SB), Y8, Y8
-	VMOVUPS      64(SI), Y9
+	VMOVUPS      64(BX), Y9
 	VPAND        integerConstants<>+0(SB), Y9, Y9
-	VBROADCASTSS (R9), Y10
+	VBROADCASTSS (R8), Y10
 	LONG $0x503dc2c4; BYTE $0xc2 // VPDPBUSD     Y10, Y8, Y0
 	LONG $0x5035c2c4; BYTE $0xca // VPDPBUSD     Y10, Y9, Y1
-	VBROADCASTSS (R9)(R8*1), Y10
+	VBROADCASTSS (R8)(DI*1), Y10
 	LONG $0x503dc2c4; BYTE $0xd2 // VPDPBUSD     Y10, Y8, Y2
 	LONG $0x5035c2c4; BYTE $0xda // VPDPBUSD     Y10, Y9, Y3
-	VBROADCASTSS (R9)(R8*2), Y10
+	VBROADCASTSS (R8)(DI*2), Y10
 	LONG $0x503dc2c4; BYTE $0xe2 // VPDPBUSD     Y10, Y8, Y4
 	LONG $0x5035c2c4; BYTE $0xea // VPDPBUSD     Y10, Y9, Y5
-	VBROADCASTSS (R9)(R10*1), Y10
+	VBROADCASTSS (R8)(R9*1), Y10
 	LONG $0x503dc2c4; BYTE $0xf2 // VPDPBUSD     Y10, Y8, Y6
 	LONG $0x5035c2c4; BYTE $0xfa // VPDPBUSD     Y10, Y9, Y7
 	VMOVUPS      32(BX), Y8
 	VPSRLD       $0x04, Y8, Y8
 	VPAND        integerConstants<>+0(SB), Y8, Y8
-	VMOVUPS      64(SI), Y9
+	VMOVUPS      64(BX), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VPAND        integerConstants<>+0(SB), Y9, Y9
-	VBROADCASTSS 4(R9), Y10
+	VBROADCASTSS 4(R8), Y10
 	LONG $0x503dc2c4; BYTE $0xc2 // VPDPBUSD     Y10, Y8, Y0
 	LONG $0x5035c2c4; BYTE $0xca // VPDPBUSD     Y10, Y9, Y1
-	VBROADCASTSS 4(R9)(R8*1), Y10
+	VBROADCASTSS 4(R8)(DI*1), Y10
 	LONG $0x503dc2c4; BYTE $0xd2 // VPDPBUSD     Y10, Y8, Y2
 	LONG $0x5035c2c4; BYTE $0xda // VPDPBUSD     Y10, Y9, Y3
-	VBROADCASTSS 4(R9)(R8*2), Y10
+	VBROADCASTSS 4(R8)(DI*2), Y10
 	LONG $0x503dc2c4; BYTE $0xe2 // VPDPBUSD     Y10, Y8, Y4
 	LONG $0x5035c2c4; BYTE $0xea // VPDPBUSD     Y10, Y9, Y5
-	VBROADCASTSS 4(R9)(R10*1), Y10
+	VBROADCASTSS 4(R8)(R9*1), Y10
 	LONG $0x503dc2c4; BYTE $0xf2 // VPDPBUSD     Y10, Y8, Y6
 	LONG $0x5035c2c4; BYTE $0xfa // VPDPBUSD     Y10, Y9, Y7
 	VMOVUPS      96(BX), Y8
 	VPAND        integerConstants<>+0(SB), Y8, Y8
-	VMOVUPS      128(SI), Y9
+	VMOVUPS      128(BX), Y9
 	VPAND        integerConstants<>+0(SB), Y9, Y9
-	VBROADCASTSS 8(R9), Y10
+	VBROADCASTSS 8(R8), Y10
 	LONG $0x503dc2c4; BYTE $0xc2 // VPDPBUSD     Y10, Y8, Y0
 	LONG $0x5035c2c4; BYTE $0xca // VPDPBUSD     Y10, Y9, Y1
-	VBROADCASTSS 8(R9)(R8*1), Y10
+	VBROADCASTSS 8(R8)(DI*1), Y10
 	LONG $0x503dc2c4; BYTE $0xd2 // VPDPBUSD     Y10, Y8, Y2
 	LONG $0x5035c2c4; BYTE $0xda // VPDPBUSD     Y10, Y9, Y3
-	VBROADCASTSS 8(R9)(R8*2), Y10
+	VBROADCASTSS 8(R8)(DI*2), Y10
 	LONG $0x503dc2c4; BYTE $0xe2 // VPDPBUSD     Y10, Y8, Y4
 	LONG $0x5035c2c4; BYTE $0xea // VPDPBUSD     Y10, Y9, Y5
-	VBROADCASTSS 8(R9)(R10*1), Y10
+	VBROADCASTSS 8(R8)(R9*1), Y10
 	LONG $0x503dc2c4; BYTE $0xf2 // VPDPBUSD     Y10, Y8, Y6
 	LONG $0x5035c2c4; BYTE $0xfa // VPDPBUSD     Y10, Y9, Y7
 	VMOVUPS      96(BX), Y8
 	VPSRLD       $0x04, Y8, Y8
 	VPAND        integerConstants<>+0(SB), Y8, Y8
-	VMOVUPS      128(SI), Y9
+	VMOVUPS      128(BX), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VPAND        integerConstants<>+0(SB), Y9, Y9
-	VBROADCASTSS 12(R9), Y10
+	VBROADCASTSS 12(R8), Y10
 	LONG $0x503dc2c4; BYTE $0xc2 // VPDPBUSD     Y10, Y8, Y0
 	LONG $0x5035c2c4; BYTE $0xca // VPDPBUSD     Y10, Y9, Y1
-	VBROADCASTSS 12(R9)(R8*1), Y10
+	VBROADCASTSS 12(R8)(DI*1), Y10
 	LONG $0x503dc2c4; BYTE $0xd2 // VPDPBUSD     Y10, Y8, Y2
 	LONG $0x5035c2c4; BYTE $0xda // VPDPBUSD     Y10, Y9, Y3
-	VBROADCASTSS 12(R9)(R8*2), Y10
+	VBROADCASTSS 12(R8)(DI*2), Y10
 	LONG $0x503dc2c4; BYTE $0xe2 // VPDPBUSD     Y10, Y8, Y4
 	LONG $0x5035c2c4; BYTE $0xea // VPDPBUSD     Y10, Y9, Y5
-	VBROADCASTSS 12(R9)(R10*1), Y10
+	VBROADCASTSS 12(R8)(R9*1), Y10
 	LONG $0x503dc2c4; BYTE $0xf2 // VPDPBUSD     Y10, Y8, Y6
 	LONG $0x5035c2c4; BYTE $0xfa // VPDPBUSD     Y10, Y9, Y7
 	VMOVUPS      160(BX), Y8
 	VPAND        integerConstants<>+0(SB), Y8, Y8
-	VMOVUPS      192(SI), Y9
+	VMOVUPS      192(BX), Y9
 	VPAND        integerConstants<>+0(SB), Y9, Y9
-	VBROADCASTSS 16(R9), Y10
+	VBROADCASTSS 16(R8), Y10
 	LONG $0x503dc2c4; BYTE $0xc2 // VPDPBUSD     Y10, Y8, Y0
 	LONG $0x5035c2c4; BYTE $0xca // VPDPBUSD     Y10, Y9, Y1
-	VBROADCASTSS 16(R9)(R8*1), Y10
+	VBROADCASTSS 16(R8)(DI*1), Y10
 	LONG $0x503dc2c4; BYTE $0xd2 // VPDPBUSD     Y10, Y8, Y2
 	LONG $0x5035c2c4; BYTE $0xda // VPDPBUSD     Y10, Y9, Y3
-	VBROADCASTSS 16(R9)(R8*2), Y10
+	VBROADCASTSS 16(R8)(DI*2), Y10
 	LONG $0x503dc2c4; BYTE $0xe2 // VPDPBUSD     Y10, Y8, Y4
 	LONG $0x5035c2c4; BYTE $0xea // VPDPBUSD     Y10, Y9, Y5
-	VBROADCASTSS 16(R9)(R10*1), Y10
+	VBROADCASTSS 16(R8)(R9*1), Y10
 	LONG $0x503dc2c4; BYTE $0xf2 // VPDPBUSD     Y10, Y8, Y6
 	LONG $0x5035c2c4; BYTE $0xfa // VPDPBUSD     Y10, Y9, Y7
 	VMOVUPS      160(BX), Y8
 	VPSRLD       $0x04, Y8, Y8
 	VPAND        integerConstants<>+0(SB), Y8, Y8
-	VMOVUPS      192(SI), Y9
+	VMOVUPS      192(BX), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VPAND        integerConstants<>+0(SB), Y9, Y9
-	VBROADCASTSS 20(R9), Y10
+	VBROADCASTSS 20(R8), Y10
 	LONG $0x503dc2c4; BYTE $0xc2 // VPDPBUSD     Y10, Y8, Y0
 	LONG $0x5035c2c4; BYTE $0xca // VPDPBUSD     Y10, Y9, Y1
-	VBROADCASTSS 20(R9)(R8*1), Y10
+	VBROADCASTSS 20(R8)(DI*1), Y10
 	LONG $0x503dc2c4; BYTE $0xd2 // VPDPBUSD     Y10, Y8, Y2
 	LONG $0x5035c2c4; BYTE $0xda // VPDPBUSD     Y10, Y9, Y3
-	VBROADCASTSS 20(R9)(R8*2), Y10
+	VBROADCASTSS 20(R8)(DI*2), Y10
 	LONG $0x503dc2c4; BYTE $0xe2 // VPDPBUSD     Y10, Y8, Y4
 	LONG $0x5035c2c4; BYTE $0xea // VPDPBUSD     Y10, Y9, Y5
-	VBROADCASTSS 20(R9)(R10*1), Y10
+	VBROADCASTSS 20(R8)(R9*1), Y10
 	LONG $0x503dc2c4; BYTE $0xf2 // VPDPBUSD     Y10, Y8, Y6
 	LONG $0x5035c2c4; BYTE $0xfa // VPDPBUSD     Y10, Y9, Y7
 	VMOVUPS      224(BX), Y8
 	VPAND        integerConstants<>+0(SB), Y8, Y8
-	VMOVUPS      256(SI), Y9
+	VMOVUPS      256(BX), Y9
 	VPAND        integerConstants<>+0(SB), Y9, Y9
-	VBROADCASTSS 24(R9), Y10
+	VBROADCASTSS 24(R8), Y10
 	LONG $0x503dc2c4; BYTE $0xc2 // VPDPBUSD     Y10, Y8, Y0
 	LONG $0x5035c2c4; BYTE $0xca // VPDPBUSD     Y10, Y9, Y1
-	VBROADCASTSS 24(R9)(R8*1), Y10
+	VBROADCASTSS 24(R8)(DI*1), Y10
 	LONG $0x503dc2c4; BYTE $0xd2 // VPDPBUSD     Y10, Y8, Y2
 	LONG $0x5035c2c4; BYTE $0xda // VPDPBUSD     Y10, Y9, Y3
-	VBROADCASTSS 24(R9)(R8*2), Y10
+	VBROADCASTSS 24(R8)(DI*2), Y10
 	LONG $0x503dc2c4; BYTE $0xe2 // VPDPBUSD     Y10, Y8, Y4
 	LONG $0x5035c2c4; BYTE $0xea // VPDPBUSD     Y10, Y9, Y5
-	VBROADCASTSS 24(R9)(R10*1), Y10
+	VBROADCASTSS 24(R8)(R9*1), Y10
 	LONG $0x503dc2c4; BYTE $0xf2 // VPDPBUSD     Y10, Y8, Y6
 	LONG $0x5035c2c4; BYTE $0xfa // VPDPBUSD     Y10, Y9, Y7
 	VMOVUPS      224(BX), Y8
 	VPSRLD       $0x04, Y8, Y8
 	VPAND        integerConstants<>+0(SB), Y8, Y8
-	VMOVUPS      256(SI), Y9
+	VMOVUPS      256(BX), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VPAND        integerConstants<>+0(SB), Y9, Y9
-	VBROADCASTSS 28(R9), Y10
+	VBROADCASTSS 28(R8), Y10
 	LONG $0x503dc2c4; BYTE $0xc2 // VPDPBUSD     Y10, Y8, Y0
 	LONG $0x5035c2c4; BYTE $0xca // VPDPBUSD     Y10, Y9, Y1
-	VBROADCASTSS 28(R9)(R8*1), Y10
+	VBROADCASTSS 28(R8)(DI*1), Y10
 	LONG $0x503dc2c4; BYTE $0xd2 // VPDPBUSD     Y10, Y8, Y2
 	LONG $0x5035c2c4; BYTE $0xda // VPDPBUSD     Y10, Y9, Y3
-	VBROADCASTSS 28(R9)(R8*2), Y10
+	VBROADCASTSS 28(R8)(DI*2), Y10
 	LONG $0x503dc2c4; BYTE $0xe2 // VPDPBUSD     Y10, Y8, Y4
 	LONG $0x5035c2c4; BYTE $0xea // VPDPBUSD     Y10, Y9, Y5
-	VBROADCASTSS 28(R9)(R10*1), Y10
+	VBROADCASTSS 28(R8)(R9*1), Y10
 	LONG $0x503dc2c4; BYTE $0xf2 // VPDPBUSD     Y10, Y8, Y6
 	LONG $0x5035c2c4; BYTE $0xfa // VPDPBUSD     Y10, Y9, Y7
-	VBROADCASTSS 36(R9), Y8
+	VBROADCASTSS 36(R8), Y8
 	VPSLLD       $0x03, Y8, Y8
 	VPSUBD       Y8, Y0, Y0
 	VCVTDQ2PS    Y0, Y0
 	VPSUBD       Y8, Y1, Y1
 	VCVTDQ2PS    Y1, Y1
-	VBROADCASTSS 36(R9)(R8*1), Y8
+	VBROADCASTSS 36(R8)(DI*1), Y8
 	VPSLLD       $0x03, Y8, Y8
 	VPSUBD       Y8, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
 	VPSUBD       Y8, Y3, Y3
 	VCVTDQ2PS    Y3, Y3
-	VBROADCASTSS 36(R9)(R8*2), Y8
+	VBROADCASTSS 36(R8)(DI*2), Y8
 	VPSLLD       $0x03, Y8, Y8
 	VPSUBD       Y8, Y4, Y4
 	VCVTDQ2PS    Y4, Y4
 	VPSUBD       Y8, Y5, Y5
 	VCVTDQ2PS    Y5, Y5
-	VBROADCASTSS 36(R9)(R10*1), Y8
+	VBROADCASTSS 36(R8)(R9*1), Y8
 	VPSLLD       $0x03, Y8, Y8
 	VPSUBD       Y8, Y6, Y6
 	VCVTDQ2PS    Y6, Y6
@@ -11320,40 +13752,39 @@ group:
 	VCVTDQ2PS    Y7, Y7
 	VPMOVZXWD    (BX), Y8
 	VPSLLD       $0x10, Y8, Y8
-	VPMOVZXWD    16(SI), Y9
+	VPMOVZXWD    16(BX), Y9
 	VPSLLD       $0x10, Y9, Y9
-	VBROADCASTSS 32(R9), Y10
+	VBROADCASTSS 32(R8), Y10
 	VMULPS       Y10, Y8, Y11
 	VFMADD213PS  (AX), Y11, Y0
 	VMOVUPS      Y0, (AX)
 	VMULPS       Y10, Y9, Y0
 	VFMADD213PS  128(AX), Y0, Y1
 	VMOVUPS      Y1, 128(AX)
-	VBROADCASTSS 32(R9)(R8*1), Y0
+	VBROADCASTSS 32(R8)(DI*1), Y0
 	VMULPS       Y0, Y8, Y1
 	VFMADD213PS  32(AX), Y1, Y2
 	VMOVUPS      Y2, 32(AX)
 	VMULPS       Y0, Y9, Y0
 	VFMADD213PS  160(AX), Y0, Y3
 	VMOVUPS      Y3, 160(AX)
-	VBROADCASTSS 32(R9)(R8*2), Y0
+	VBROADCASTSS 32(R8)(DI*2), Y0
 	VMULPS       Y0, Y8, Y1
 	VFMADD213PS  64(AX), Y1, Y4
 	VMOVUPS      Y4, 64(AX)
 	VMULPS       Y0, Y9, Y0
 	VFMADD213PS  192(AX), Y0, Y5
 	VMOVUPS      Y5, 192(AX)
-	VBROADCASTSS 32(R9)(R10*1), Y0
+	VBROADCASTSS 32(R8)(R9*1), Y0
 	VMULPS       Y0, Y8, Y1
 	VFMADD213PS  96(AX), Y1, Y6
 	VMOVUPS      Y6, 96(AX)
 	VMULPS       Y0, Y9, Y0
 	VFMADD213PS  224(AX), Y0, Y7
 	VMOVUPS      Y7, 224(AX)
-	ADDQ         $0x28, R9
+	ADDQ         $0x28, R8
 	ADDQ         $0x00000120, BX
-	ADDQ         $0x00000120, SI
-	DECQ         DI
+	DECQ         SI
 	JNZ          group
 	VMOVUPS      (AX), Y0
 	VMOVUPS      32(AX), Y1
@@ -11397,7 +13828,7 @@ group:
 
 // func dotInt8AVXVNNIx5(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
 // Requires: AVX, AVX2, AVX512VL, AVX512VNNI, FMA3, MMX+
-TEXT ·dotInt8AVXVNNIx5(SB), $352-56
+TEXT ·dotInt8AVXVNNIx5(SB), $672-56
 	LEAQ 31(SP), AX
 	ANDQ $-32, AX
 	MOVQ panels+40(FP), CX
@@ -11407,14 +13838,11 @@ tile:
 	MOVQ    (CX), BX
 	MOVQ    b+32(FP), SI
 	LEAQ    (SI)(BX*4), BX
-	MOVQ    (CX), SI
-	MOVQ    b+32(FP), DI
-	LEAQ    (DI)(SI*4), SI
-	MOVQ    groups+24(FP), DI
-	IMUL3Q  $0x28, DI, R8
-	MOVQ    a+16(FP), R9
-	LEAQ    (R8)(R8*2), R10
-	LEAQ    (R9)(R8*4), R11
+	MOVQ    groups+24(FP), SI
+	IMUL3Q  $0x28, SI, DI
+	MOVQ    a+16(FP), R8
+	LEAQ    (DI)(DI*2), R9
+	LEAQ    (R8)(DI*4), R10
 	VPXOR   Y0, Y0, Y0
 	VMOVUPS Y0, (AX)
 	VMOVUPS Y0, 160(AX)
@@ -11448,166 +13876,166 @@ group:
 	VPXOR        Y8, Y8, Y8
 	VPXOR        Y9, Y9, Y9
 	VMOVUPS      32(BX), Y10
-	VMOVUPS      64(SI), Y11
-	VBROADCASTSS (R9), Y12
+	VMOVUPS      64(BX), Y11
+	VBROADCASTSS (R8), Y12
 	LONG $0x502dc2c4; BYTE $0xc4 // VPDPBUSD     Y12, Y10, Y0
 	LONG $0x5025c2c4; BYTE $0xcc // VPDPBUSD     Y12, Y11, Y1
-	VBROADCASTSS (R9)(R8*1), Y12
+	VBROADCASTSS (R8)(DI*1), Y12
 	LONG $0x502dc2c4; BYTE $0xd4 // VPDPBUSD     Y12, Y10, Y2
 	LONG $0x5025c2c4; BYTE $0xdc // VPDPBUSD     Y12, Y11, Y3
-	VBROADCASTSS (R9)(R8*2), Y12
+	VBROADCASTSS (R8)(DI*2), Y12
 	LONG $0x502dc2c4; BYTE $0xe4 // VPDPBUSD     Y12, Y10, Y4
 	LONG $0x5025c2c4; BYTE $0xec // VPDPBUSD     Y12, Y11, Y5
-	VBROADCASTSS (R9)(R10*1), Y12
+	VBROADCASTSS (R8)(R9*1), Y12
 	LONG $0x502dc2c4; BYTE $0xf4 // VPDPBUSD     Y12, Y10, Y6
 	LONG $0x5025c2c4; BYTE $0xfc // VPDPBUSD     Y12, Y11, Y7
-	VBROADCASTSS (R11), Y12
+	VBROADCASTSS (R10), Y12
 	LONG $0x502d42c4; BYTE $0xc4 // VPDPBUSD     Y12, Y10, Y8
 	LONG $0x502542c4; BYTE $0xcc // VPDPBUSD     Y12, Y11, Y9
 	VMOVUPS      96(BX), Y10
-	VMOVUPS      128(SI), Y11
-	VBROADCASTSS 4(R9), Y12
+	VMOVUPS      128(BX), Y11
+	VBROADCASTSS 4(R8), Y12
 	LONG $0x502dc2c4; BYTE $0xc4 // VPDPBUSD     Y12, Y10, Y0
 	LONG $0x5025c2c4; BYTE $0xcc // VPDPBUSD     Y12, Y11, Y1
-	VBROADCASTSS 4(R9)(R8*1), Y12
+	VBROADCASTSS 4(R8)(DI*1), Y12
 	LONG $0x502dc2c4; BYTE $0xd4 // VPDPBUSD     Y12, Y10, Y2
 	LONG $0x5025c2c4; BYTE $0xdc // VPDPBUSD     Y12, Y11, Y3
-	VBROADCASTSS 4(R9)(R8*2), Y12
+	VBROADCASTSS 4(R8)(DI*2), Y12
 	LONG $0x502dc2c4; BYTE $0xe4 // VPDPBUSD     Y12, Y10, Y4
 	LONG $0x5025c2c4; BYTE $0xec // VPDPBUSD     Y12, Y11, Y5
-	VBROADCASTSS 4(R9)(R10*1), Y12
+	VBROADCASTSS 4(R8)(R9*1), Y12
 	LONG $0x502dc2c4; BYTE $0xf4 // VPDPBUSD     Y12, Y10, Y6
 	LONG $0x5025c2c4; BYTE $0xfc // VPDPBUSD     Y12, Y11, Y7
-	VBROADCASTSS 4(R11), Y12
+	VBROADCASTSS 4(R10), Y12
 	LONG $0x502d42c4; BYTE $0xc4 // VPDPBUSD     Y12, Y10, Y8
 	LONG $0x502542c4; BYTE $0xcc // VPDPBUSD     Y12, Y11, Y9
 	VMOVUPS      160(BX), Y10
-	VMOVUPS      192(SI), Y11
-	VBROADCASTSS 8(R9), Y12
+	VMOVUPS      192(BX), Y11
+	VBROADCASTSS 8(R8), Y12
 	LONG $0x502dc2c4; BYTE $0xc4 // VPDPBUSD     Y12, Y10, Y0
 	LONG $0x5025c2c4; BYTE $0xcc // VPDPBUSD     Y12, Y11, Y1
-	VBROADCASTSS 8(R9)(R8*1), Y12
+	VBROADCASTSS 8(R8)(DI*1), Y12
 	LONG $0x502dc2c4; BYTE $0xd4 // VPDPBUSD     Y12, Y10, Y2
 	LONG $0x5025c2c4; BYTE $0xdc // VPDPBUSD     Y12, Y11, Y3
-	VBROADCASTSS 8(R9)(R8*2), Y12
+	VBROADCASTSS 8(R8)(DI*2), Y12
 	LONG $0x502dc2c4; BYTE $0xe4 // VPDPBUSD     Y12, Y10, Y4
 	LONG $0x5025c2c4; BYTE $0xec // VPDPBUSD     Y12, Y11, Y5
-	VBROADCASTSS 8(R9)(R10*1), Y12
+	VBROADCASTSS 8(R8)(R9*1), Y12
 	LONG $0x502dc2c4; BYTE $0xf4 // VPDPBUSD     Y12, Y10, Y6
 	LONG $0x5025c2c4; BYTE $0xfc // VPDPBUSD     Y12, Y11, Y7
-	VBROADCASTSS 8(R11), Y12
+	VBROADCASTSS 8(R10), Y12
 	LONG $0x502d42c4; BYTE $0xc4 // VPDPBUSD     Y12, Y10, Y8
 	LONG $0x502542c4; BYTE $0xcc // VPDPBUSD     Y12, Y11, Y9
 	VMOVUPS      224(BX), Y10
-	VMOVUPS      256(SI), Y11
-	VBROADCASTSS 12(R9), Y12
+	VMOVUPS      256(BX), Y11
+	VBROADCASTSS 12(R8), Y12
 	LONG $0x502dc2c4; BYTE $0xc4 // VPDPBUSD     Y12, Y10, Y0
 	LONG $0x5025c2c4; BYTE $0xcc // VPDPBUSD     Y12, Y11, Y1
-	VBROADCASTSS 12(R9)(R8*1), Y12
+	VBROADCASTSS 12(R8)(DI*1), Y12
 	LONG $0x502dc2c4; BYTE $0xd4 // VPDPBUSD     Y12, Y10, Y2
 	LONG $0x5025c2c4; BYTE $0xdc // VPDPBUSD     Y12, Y11, Y3
-	VBROADCASTSS 12(R9)(R8*2), Y12
+	VBROADCASTSS 12(R8)(DI*2), Y12
 	LONG $0x502dc2c4; BYTE $0xe4 // VPDPBUSD     Y12, Y10, Y4
 	LONG $0x5025c2c4; BYTE $0xec // VPDPBUSD     Y12, Y11, Y5
-	VBROADCASTSS 12(R9)(R10*1), Y12
+	VBROADCASTSS 12(R8)(R9*1), Y12
 	LONG $0x502dc2c4; BYTE $0xf4 // VPDPBUSD     Y12, Y10, Y6
 	LONG $0x5025c2c4; BYTE $0xfc // VPDPBUSD     Y12, Y11, Y7
-	VBROADCASTSS 12(R11), Y12
+	VBROADCASTSS 12(R10), Y12
 	LONG $0x502d42c4; BYTE $0xc4 // VPDPBUSD     Y12, Y10, Y8
 	LONG $0x502542c4; BYTE $0xcc // VPDPBUSD     Y12, Y11, Y9
 	VMOVUPS      288(BX), Y10
-	VMOVUPS      320(SI), Y11
-	VBROADCASTSS 16(R9), Y12
+	VMOVUPS      320(BX), Y11
+	VBROADCASTSS 16(R8), Y12
 	LONG $0x502dc2c4; BYTE $0xc4 // VPDPBUSD     Y12, Y10, Y0
 	LONG $0x5025c2c4; BYTE $0xcc // VPDPBUSD     Y12, Y11, Y1
-	VBROADCASTSS 16(R9)(R8*1), Y12
+	VBROADCASTSS 16(R8)(DI*1), Y12
 	LONG $0x502dc2c4; BYTE $0xd4 // VPDPBUSD     Y12, Y10, Y2
 	LONG $0x5025c2c4; BYTE $0xdc // VPDPBUSD     Y12, Y11, Y3
-	VBROADCASTSS 16(R9)(R8*2), Y12
+	VBROADCASTSS 16(R8)(DI*2), Y12
 	LONG $0x502dc2c4; BYTE $0xe4 // VPDPBUSD     Y12, Y10, Y4
 	LONG $0x5025c2c4; BYTE $0xec // VPDPBUSD     Y12, Y11, Y5
-	VBROADCASTSS 16(R9)(R10*1), Y12
+	VBROADCASTSS 16(R8)(R9*1), Y12
 	LONG $0x502dc2c4; BYTE $0xf4 // VPDPBUSD     Y12, Y10, Y6
 	LONG $0x5025c2c4; BYTE $0xfc // VPDPBUSD     Y12, Y11, Y7
-	VBROADCASTSS 16(R11), Y12
+	VBROADCASTSS 16(R10), Y12
 	LONG $0x502d42c4; BYTE $0xc4 // VPDPBUSD     Y12, Y10, Y8
 	LONG $0x502542c4; BYTE $0xcc // VPDPBUSD     Y12, Y11, Y9
 	VMOVUPS      352(BX), Y10
-	VMOVUPS      384(SI), Y11
-	VBROADCASTSS 20(R9), Y12
+	VMOVUPS      384(BX), Y11
+	VBROADCASTSS 20(R8), Y12
 	LONG $0x502dc2c4; BYTE $0xc4 // VPDPBUSD     Y12, Y10, Y0
 	LONG $0x5025c2c4; BYTE $0xcc // VPDPBUSD     Y12, Y11, Y1
-	VBROADCASTSS 20(R9)(R8*1), Y12
+	VBROADCASTSS 20(R8)(DI*1), Y12
 	LONG $0x502dc2c4; BYTE $0xd4 // VPDPBUSD     Y12, Y10, Y2
 	LONG $0x5025c2c4; BYTE $0xdc // VPDPBUSD     Y12, Y11, Y3
-	VBROADCASTSS 20(R9)(R8*2), Y12
+	VBROADCASTSS 20(R8)(DI*2), Y12
 	LONG $0x502dc2c4; BYTE $0xe4 // VPDPBUSD     Y12, Y10, Y4
 	LONG $0x5025c2c4; BYTE $0xec // VPDPBUSD     Y12, Y11, Y5
-	VBROADCASTSS 20(R9)(R10*1), Y12
+	VBROADCASTSS 20(R8)(R9*1), Y12
 	LONG $0x502dc2c4; BYTE $0xf4 // VPDPBUSD     Y12, Y10, Y6
 	LONG $0x5025c2c4; BYTE $0xfc // VPDPBUSD     Y12, Y11, Y7
-	VBROADCASTSS 20(R11), Y12
+	VBROADCASTSS 20(R10), Y12
 	LONG $0x502d42c4; BYTE $0xc4 // VPDPBUSD     Y12, Y10, Y8
 	LONG $0x502542c4; BYTE $0xcc // VPDPBUSD     Y12, Y11, Y9
 	VMOVUPS      416(BX), Y10
-	VMOVUPS      448(SI), Y11
-	VBROADCASTSS 24(R9), Y12
+	VMOVUPS      448(BX), Y11
+	VBROADCASTSS 24(R8), Y12
 	LONG $0x502dc2c4; BYTE $0xc4 // VPDPBUSD     Y12, Y10, Y0
 	LONG $0x5025c2c4; BYTE $0xcc // VPDPBUSD     Y12, Y11, Y1
-	VBROADCASTSS 24(R9)(R8*1), Y12
+	VBROADCASTSS 24(R8)(DI*1), Y12
 	LONG $0x502dc2c4; BYTE $0xd4 // VPDPBUSD     Y12, Y10, Y2
 	LONG $0x5025c2c4; BYTE $0xdc // VPDPBUSD     Y12, Y11, Y3
-	VBROADCASTSS 24(R9)(R8*2), Y12
+	VBROADCASTSS 24(R8)(DI*2), Y12
 	LONG $0x502dc2c4; BYTE $0xe4 // VPDPBUSD     Y12, Y10, Y4
 	LONG $0x5025c2c4; BYTE $0xec // VPDPBUSD     Y12, Y11, Y5
-	VBROADCASTSS 24(R9)(R10*1), Y12
+	VBROADCASTSS 24(R8)(R9*1), Y12
 	LONG $0x502dc2c4; BYTE $0xf4 // VPDPBUSD     Y12, Y10, Y6
 	LONG $0x5025c2c4; BYTE $0xfc // VPDPBUSD     Y12, Y11, Y7
-	VBROADCASTSS 24(R11), Y12
+	VBROADCASTSS 24(R10), Y12
 	LONG $0x502d42c4; BYTE $0xc4 // VPDPBUSD     Y12, Y10, Y8
 	LONG $0x502542c4; BYTE $0xcc // VPDPBUSD     Y12, Y11, Y9
 	VMOVUPS      480(BX), Y10
-	VMOVUPS      512(SI), Y11
-	VBROADCASTSS 28(R9), Y12
+	VMOVUPS      512(BX), Y11
+	VBROADCASTSS 28(R8), Y12
 	LONG $0x502dc2c4; BYTE $0xc4 // VPDPBUSD     Y12, Y10, Y0
 	LONG $0x5025c2c4; BYTE $0xcc // VPDPBUSD     Y12, Y11, Y1
-	VBROADCASTSS 28(R9)(R8*1), Y12
+	VBROADCASTSS 28(R8)(DI*1), Y12
 	LONG $0x502dc2c4; BYTE $0xd4 // VPDPBUSD     Y12, Y10, Y2
 	LONG $0x5025c2c4; BYTE $0xdc // VPDPBUSD     Y12, Y11, Y3
-	VBROADCASTSS 28(R9)(R8*2), Y12
+	VBROADCASTSS 28(R8)(DI*2), Y12
 	LONG $0x502dc2c4; BYTE $0xe4 // VPDPBUSD     Y12, Y10, Y4
 	LONG $0x5025c2c4; BYTE $0xec // VPDPBUSD     Y12, Y11, Y5
-	VBROADCASTSS 28(R9)(R10*1), Y12
+	VBROADCASTSS 28(R8)(R9*1), Y12
 	LONG $0x502dc2c4; BYTE $0xf4 // VPDPBUSD     Y12, Y10, Y6
 	LONG $0x5025c2c4; BYTE $0xfc // VPDPBUSD     Y12, Y11, Y7
-	VBROADCASTSS 28(R11), Y12
+	VBROADCASTSS 28(R10), Y12
 	LONG $0x502d42c4; BYTE $0xc4 // VPDPBUSD     Y12, Y10, Y8
 	LONG $0x502542c4; BYTE $0xcc // VPDPBUSD     Y12, Y11, Y9
-	VBROADCASTSS 36(R9), Y10
+	VBROADCASTSS 36(R8), Y10
 	VPSLLD       $0x07, Y10, Y10
 	VPSUBD       Y10, Y0, Y0
 	VCVTDQ2PS    Y0, Y0
 	VPSUBD       Y10, Y1, Y1
 	VCVTDQ2PS    Y1, Y1
-	VBROADCASTSS 36(R9)(R8*1), Y10
+	VBROADCASTSS 36(R8)(DI*1), Y10
 	VPSLLD       $0x07, Y10, Y10
 	VPSUBD       Y10, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
 	VPSUBD       Y10, Y3, Y3
 	VCVTDQ2PS    Y3, Y3
-	VBROADCASTSS 36(R9)(R8*2), Y10
+	VBROADCASTSS 36(R8)(DI*2), Y10
 	VPSLLD       $0x07, Y10, Y10
 	VPSUBD       Y10, Y4, Y4
 	VCVTDQ2PS    Y4, Y4
 	VPSUBD       Y10, Y5, Y5
 	VCVTDQ2PS    Y5, Y5
-	VBROADCASTSS 36(R9)(R10*1), Y10
+	VBROADCASTSS 36(R8)(R9*1), Y10
 	VPSLLD       $0x07, Y10, Y10
 	VPSUBD       Y10, Y6, Y6
 	VCVTDQ2PS    Y6, Y6
 	VPSUBD       Y10, Y7, Y7
 	VCVTDQ2PS    Y7, Y7
-	VBROADCASTSS 36(R11), Y10
+	VBROADCASTSS 36(R10), Y10
 	VPSLLD       $0x07, Y10, Y10
 	VPSUBD       Y10, Y8, Y8
 	VCVTDQ2PS    Y8, Y8
@@ -11615,48 +14043,47 @@ group:
 	VCVTDQ2PS    Y9, Y9
 	VPMOVZXWD    (BX), Y10
 	VPSLLD       $0x10, Y10, Y10
-	VPMOVZXWD    16(SI), Y11
+	VPMOVZXWD    16(BX), Y11
 	VPSLLD       $0x10, Y11, Y11
-	VBROADCASTSS 32(R9), Y12
+	VBROADCASTSS 32(R8), Y12
 	VMULPS       Y12, Y10, Y13
 	VFMADD213PS  (AX), Y13, Y0
 	VMOVUPS      Y0, (AX)
 	VMULPS       Y12, Y11, Y0
 	VFMADD213PS  160(AX), Y0, Y1
 	VMOVUPS      Y1, 160(AX)
-	VBROADCASTSS 32(R9)(R8*1), Y0
+	VBROADCASTSS 32(R8)(DI*1), Y0
 	VMULPS       Y0, Y10, Y1
 	VFMADD213PS  32(AX), Y1, Y2
 	VMOVUPS      Y2, 32(AX)
 	VMULPS       Y0, Y11, Y0
 	VFMADD213PS  192(AX), Y0, Y3
 	VMOVUPS      Y3, 192(AX)
-	VBROADCASTSS 32(R9)(R8*2), Y0
+	VBROADCASTSS 32(R8)(DI*2), Y0
 	VMULPS       Y0, Y10, Y1
 	VFMADD213PS  64(AX), Y1, Y4
 	VMOVUPS      Y4, 64(AX)
 	VMULPS       Y0, Y11, Y0
 	VFMADD213PS  224(AX), Y0, Y5
 	VMOVUPS      Y5, 224(AX)
-	VBROADCASTSS 32(R9)(R10*1), Y0
+	VBROADCASTSS 32(R8)(R9*1), Y0
 	VMULPS       Y0, Y10, Y1
 	VFMADD213PS  96(AX), Y1, Y6
 	VMOVUPS      Y6, 96(AX)
 	VMULPS       Y0, Y11, Y0
 	VFMADD213PS  256(AX), Y0, Y7
 	VMOVUPS      Y7, 256(AX)
-	VBROADCASTSS 32(R11), Y0
+	VBROADCASTSS 32(R10), Y0
 	VMULPS       Y0, Y10, Y1
 	VFMADD213PS  128(AX), Y1, Y8
 	VMOVUPS      Y8, 128(AX)
 	VMULPS       Y0, Y11, Y0
 	VFMADD213PS  288(AX), Y0, Y9
 	VMOVUPS      Y9, 288(AX)
-	ADDQ         $0x28, R9
-	ADDQ         $0x28, R11
+	ADDQ         $0x28, R8
+	ADDQ         $0x28, R10
 	ADDQ         $0x00000220, BX
-	ADDQ         $0x00000220, SI
-	DECQ         DI
+	DECQ         SI
 	JNZ          group
 	VMOVUPS      (AX), Y0
 	VMOVUPS      32(AX), Y1
@@ -11706,7 +14133,7 @@ group:
 
 // func dotInt4AVXVNNIx5(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
 // Requires: AVX, AVX2, AVX512VL, AVX512VNNI, FMA3, MMX+
-TEXT ·dotInt4AVXVNNIx5(SB), $352-56
+TEXT ·dotInt4AVXVNNIx5(SB), $672-56
 	LEAQ 31(SP), AX
 	ANDQ $-32, AX
 	MOVQ panels+40(FP), CX
@@ -11716,14 +14143,11 @@ tile:
 	MOVQ    (CX), BX
 	MOVQ    b+32(FP), SI
 	LEAQ    (SI)(BX*4), BX
-	MOVQ    (CX), SI
-	MOVQ    b+32(FP), DI
-	LEAQ    (DI)(SI*4), SI
-	MOVQ    groups+24(FP), DI
-	IMUL3Q  $0x28, DI, R8
-	MOVQ    a+16(FP), R9
-	LEAQ    (R8)(R8*2), R10
-	LEAQ    (R9)(R8*4), R11
+	MOVQ    groups+24(FP), SI
+	IMUL3Q  $0x28, SI, DI
+	MOVQ    a+16(FP), R8
+	LEAQ    (DI)(DI*2), R9
+	LEAQ    (R8)(DI*4), R10
 	VPXOR   Y0, Y0, Y0
 	VMOVUPS Y0, (AX)
 	VMOVUPS Y0, 160(AX)
@@ -11754,189 +14178,189 @@ group:
 	VPXOR        Y9, Y9, Y9
 	VMOVUPS      32(BX), Y10
 	VPAND        integerConstants<>+0(SB), Y10, Y10
-	VMOVUPS      64(SI), Y11
+	VMOVUPS      64(BX), Y11
 	VPAND        integerConstants<>+0(SB), Y11, Y11
-	VBROADCASTSS (R9), Y12
+	VBROADCASTSS (R8), Y12
 	LONG $0x502dc2c4; BYTE $0xc4 // VPDPBUSD     Y12, Y10, Y0
 	LONG $0x5025c2c4; BYTE $0xcc // VPDPBUSD     Y12, Y11, Y1
-	VBROADCASTSS (R9)(R8*1), Y12
+	VBROADCASTSS (R8)(DI*1), Y12
 	LONG $0x502dc2c4; BYTE $0xd4 // VPDPBUSD     Y12, Y10, Y2
 	LONG $0x5025c2c4; BYTE $0xdc // VPDPBUSD     Y12, Y11, Y3
-	VBROADCASTSS (R9)(R8*2), Y12
+	VBROADCASTSS (R8)(DI*2), Y12
 	LONG $0x502dc2c4; BYTE $0xe4 // VPDPBUSD     Y12, Y10, Y4
 	LONG $0x5025c2c4; BYTE $0xec // VPDPBUSD     Y12, Y11, Y5
-	VBROADCASTSS (R9)(R10*1), Y12
+	VBROADCASTSS (R8)(R9*1), Y12
 	LONG $0x502dc2c4; BYTE $0xf4 // VPDPBUSD     Y12, Y10, Y6
 	LONG $0x5025c2c4; BYTE $0xfc // VPDPBUSD     Y12, Y11, Y7
-	VBROADCASTSS (R11), Y12
+	VBROADCASTSS (R10), Y12
 	LONG $0x502d42c4; BYTE $0xc4 // VPDPBUSD     Y12, Y10, Y8
 	LONG $0x502542c4; BYTE $0xcc // VPDPBUSD     Y12, Y11, Y9
 	VMOVUPS      32(BX), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VPAND        integerConstants<>+0(SB), Y10, Y10
-	VMOVUPS      64(SI), Y11
+	VMOVUPS      64(BX), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VPAND        integerConstants<>+0(SB), Y11, Y11
-	VBROADCASTSS 4(R9), Y12
+	VBROADCASTSS 4(R8), Y12
 	LONG $0x502dc2c4; BYTE $0xc4 // VPDPBUSD     Y12, Y10, Y0
 	LONG $0x5025c2c4; BYTE $0xcc // VPDPBUSD     Y12, Y11, Y1
-	VBROADCASTSS 4(R9)(R8*1), Y12
+	VBROADCASTSS 4(R8)(DI*1), Y12
 	LONG $0x502dc2c4; BYTE $0xd4 // VPDPBUSD     Y12, Y10, Y2
 	LONG $0x5025c2c4; BYTE $0xdc // VPDPBUSD     Y12, Y11, Y3
-	VBROADCASTSS 4(R9)(R8*2), Y12
+	VBROADCASTSS 4(R8)(DI*2), Y12
 	LONG $0x502dc2c4; BYTE $0xe4 // VPDPBUSD     Y12, Y10, Y4
 	LONG $0x5025c2c4; BYTE $0xec // VPDPBUSD     Y12, Y11, Y5
-	VBROADCASTSS 4(R9)(R10*1), Y12
+	VBROADCASTSS 4(R8)(R9*1), Y12
 	LONG $0x502dc2c4; BYTE $0xf4 // VPDPBUSD     Y12, Y10, Y6
 	LONG $0x5025c2c4; BYTE $0xfc // VPDPBUSD     Y12, Y11, Y7
-	VBROADCASTSS 4(R11), Y12
+	VBROADCASTSS 4(R10), Y12
 	LONG $0x502d42c4; BYTE $0xc4 // VPDPBUSD     Y12, Y10, Y8
 	LONG $0x502542c4; BYTE $0xcc // VPDPBUSD     Y12, Y11, Y9
 	VMOVUPS      96(BX), Y10
 	VPAND        integerConstants<>+0(SB), Y10, Y10
-	VMOVUPS      128(SI), Y11
+	VMOVUPS      128(BX), Y11
 	VPAND        integerConstants<>+0(SB), Y11, Y11
-	VBROADCASTSS 8(R9), Y12
+	VBROADCASTSS 8(R8), Y12
 	LONG $0x502dc2c4; BYTE $0xc4 // VPDPBUSD     Y12, Y10, Y0
 	LONG $0x5025c2c4; BYTE $0xcc // VPDPBUSD     Y12, Y11, Y1
-	VBROADCASTSS 8(R9)(R8*1), Y12
+	VBROADCASTSS 8(R8)(DI*1), Y12
 	LONG $0x502dc2c4; BYTE $0xd4 // VPDPBUSD     Y12, Y10, Y2
 	LONG $0x5025c2c4; BYTE $0xdc // VPDPBUSD     Y12, Y11, Y3
-	VBROADCASTSS 8(R9)(R8*2), Y12
+	VBROADCASTSS 8(R8)(DI*2), Y12
 	LONG $0x502dc2c4; BYTE $0xe4 // VPDPBUSD     Y12, Y10, Y4
 	LONG $0x5025c2c4; BYTE $0xec // VPDPBUSD     Y12, Y11, Y5
-	VBROADCASTSS 8(R9)(R10*1), Y12
+	VBROADCASTSS 8(R8)(R9*1), Y12
 	LONG $0x502dc2c4; BYTE $0xf4 // VPDPBUSD     Y12, Y10, Y6
 	LONG $0x5025c2c4; BYTE $0xfc // VPDPBUSD     Y12, Y11, Y7
-	VBROADCASTSS 8(R11), Y12
+	VBROADCASTSS 8(R10), Y12
 	LONG $0x502d42c4; BYTE $0xc4 // VPDPBUSD     Y12, Y10, Y8
 	LONG $0x502542c4; BYTE $0xcc // VPDPBUSD     Y12, Y11, Y9
 	VMOVUPS      96(BX), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VPAND        integerConstants<>+0(SB), Y10, Y10
-	VMOVUPS      128(SI), Y11
+	VMOVUPS      128(BX), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VPAND        integerConstants<>+0(SB), Y11, Y11
-	VBROADCASTSS 12(R9), Y12
+	VBROADCASTSS 12(R8), Y12
 	LONG $0x502dc2c4; BYTE $0xc4 // VPDPBUSD     Y12, Y10, Y0
 	LONG $0x5025c2c4; BYTE $0xcc // VPDPBUSD     Y12, Y11, Y1
-	VBROADCASTSS 12(R9)(R8*1), Y12
+	VBROADCASTSS 12(R8)(DI*1), Y12
 	LONG $0x502dc2c4; BYTE $0xd4 // VPDPBUSD     Y12, Y10, Y2
 	LONG $0x5025c2c4; BYTE $0xdc // VPDPBUSD     Y12, Y11, Y3
-	VBROADCASTSS 12(R9)(R8*2), Y12
+	VBROADCASTSS 12(R8)(DI*2), Y12
 	LONG $0x502dc2c4; BYTE $0xe4 // VPDPBUSD     Y12, Y10, Y4
 	LONG $0x5025c2c4; BYTE $0xec // VPDPBUSD     Y12, Y11, Y5
-	VBROADCASTSS 12(R9)(R10*1), Y12
+	VBROADCASTSS 12(R8)(R9*1), Y12
 	LONG $0x502dc2c4; BYTE $0xf4 // VPDPBUSD     Y12, Y10, Y6
 	LONG $0x5025c2c4; BYTE $0xfc // VPDPBUSD     Y12, Y11, Y7
-	VBROADCASTSS 12(R11), Y12
+	VBROADCASTSS 12(R10), Y12
 	LONG $0x502d42c4; BYTE $0xc4 // VPDPBUSD     Y12, Y10, Y8
 	LONG $0x502542c4; BYTE $0xcc // VPDPBUSD     Y12, Y11, Y9
 	VMOVUPS      160(BX), Y10
 	VPAND        integerConstants<>+0(SB), Y10, Y10
-	VMOVUPS      192(SI), Y11
+	VMOVUPS      192(BX), Y11
 	VPAND        integerConstants<>+0(SB), Y11, Y11
-	VBROADCASTSS 16(R9), Y12
+	VBROADCASTSS 16(R8), Y12
 	LONG $0x502dc2c4; BYTE $0xc4 // VPDPBUSD     Y12, Y10, Y0
 	LONG $0x5025c2c4; BYTE $0xcc // VPDPBUSD     Y12, Y11, Y1
-	VBROADCASTSS 16(R9)(R8*1), Y12
+	VBROADCASTSS 16(R8)(DI*1), Y12
 	LONG $0x502dc2c4; BYTE $0xd4 // VPDPBUSD     Y12, Y10, Y2
 	LONG $0x5025c2c4; BYTE $0xdc // VPDPBUSD     Y12, Y11, Y3
-	VBROADCASTSS 16(R9)(R8*2), Y12
+	VBROADCASTSS 16(R8)(DI*2), Y12
 	LONG $0x502dc2c4; BYTE $0xe4 // VPDPBUSD     Y12, Y10, Y4
 	LONG $0x5025c2c4; BYTE $0xec // VPDPBUSD     Y12, Y11, Y5
-	VBROADCASTSS 16(R9)(R10*1), Y12
+	VBROADCASTSS 16(R8)(R9*1), Y12
 	LONG $0x502dc2c4; BYTE $0xf4 // VPDPBUSD     Y12, Y10, Y6
 	LONG $0x5025c2c4; BYTE $0xfc // VPDPBUSD     Y12, Y11, Y7
-	VBROADCASTSS 16(R11), Y12
+	VBROADCASTSS 16(R10), Y12
 	LONG $0x502d42c4; BYTE $0xc4 // VPDPBUSD     Y12, Y10, Y8
 	LONG $0x502542c4; BYTE $0xcc // VPDPBUSD     Y12, Y11, Y9
 	VMOVUPS      160(BX), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VPAND        integerConstants<>+0(SB), Y10, Y10
-	VMOVUPS      192(SI), Y11
+	VMOVUPS      192(BX), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VPAND        integerConstants<>+0(SB), Y11, Y11
-	VBROADCASTSS 20(R9), Y12
+	VBROADCASTSS 20(R8), Y12
 	LONG $0x502dc2c4; BYTE $0xc4 // VPDPBUSD     Y12, Y10, Y0
 	LONG $0x5025c2c4; BYTE $0xcc // VPDPBUSD     Y12, Y11, Y1
-	VBROADCASTSS 20(R9)(R8*1), Y12
+	VBROADCASTSS 20(R8)(DI*1), Y12
 	LONG $0x502dc2c4; BYTE $0xd4 // VPDPBUSD     Y12, Y10, Y2
 	LONG $0x5025c2c4; BYTE $0xdc // VPDPBUSD     Y12, Y11, Y3
-	VBROADCASTSS 20(R9)(R8*2), Y12
+	VBROADCASTSS 20(R8)(DI*2), Y12
 	LONG $0x502dc2c4; BYTE $0xe4 // VPDPBUSD     Y12, Y10, Y4
 	LONG $0x5025c2c4; BYTE $0xec // VPDPBUSD     Y12, Y11, Y5
-	VBROADCASTSS 20(R9)(R10*1), Y12
+	VBROADCASTSS 20(R8)(R9*1), Y12
 	LONG $0x502dc2c4; BYTE $0xf4 // VPDPBUSD     Y12, Y10, Y6
 	LONG $0x5025c2c4; BYTE $0xfc // VPDPBUSD     Y12, Y11, Y7
-	VBROADCASTSS 20(R11), Y12
+	VBROADCASTSS 20(R10), Y12
 	LONG $0x502d42c4; BYTE $0xc4 // VPDPBUSD     Y12, Y10, Y8
 	LONG $0x502542c4; BYTE $0xcc // VPDPBUSD     Y12, Y11, Y9
 	VMOVUPS      224(BX), Y10
 	VPAND        integerConstants<>+0(SB), Y10, Y10
-	VMOVUPS      256(SI), Y11
+	VMOVUPS      256(BX), Y11
 	VPAND        integerConstants<>+0(SB), Y11, Y11
-	VBROADCASTSS 24(R9), Y12
+	VBROADCASTSS 24(R8), Y12
 	LONG $0x502dc2c4; BYTE $0xc4 // VPDPBUSD     Y12, Y10, Y0
 	LONG $0x5025c2c4; BYTE $0xcc // VPDPBUSD     Y12, Y11, Y1
-	VBROADCASTSS 24(R9)(R8*1), Y12
+	VBROADCASTSS 24(R8)(DI*1), Y12
 	LONG $0x502dc2c4; BYTE $0xd4 // VPDPBUSD     Y12, Y10, Y2
 	LONG $0x5025c2c4; BYTE $0xdc // VPDPBUSD     Y12, Y11, Y3
-	VBROADCASTSS 24(R9)(R8*2), Y12
+	VBROADCASTSS 24(R8)(DI*2), Y12
 	LONG $0x502dc2c4; BYTE $0xe4 // VPDPBUSD     Y12, Y10, Y4
 	LONG $0x5025c2c4; BYTE $0xec // VPDPBUSD     Y12, Y11, Y5
-	VBROADCASTSS 24(R9)(R10*1), Y12
+	VBROADCASTSS 24(R8)(R9*1), Y12
 	LONG $0x502dc2c4; BYTE $0xf4 // VPDPBUSD     Y12, Y10, Y6
 	LONG $0x5025c2c4; BYTE $0xfc // VPDPBUSD     Y12, Y11, Y7
-	VBROADCASTSS 24(R11), Y12
+	VBROADCASTSS 24(R10), Y12
 	LONG $0x502d42c4; BYTE $0xc4 // VPDPBUSD     Y12, Y10, Y8
 	LONG $0x502542c4; BYTE $0xcc // VPDPBUSD     Y12, Y11, Y9
 	VMOVUPS      224(BX), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VPAND        integerConstants<>+0(SB), Y10, Y10
-	VMOVUPS      256(SI), Y11
+	VMOVUPS      256(BX), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VPAND        integerConstants<>+0(SB), Y11, Y11
-	VBROADCASTSS 28(R9), Y12
+	VBROADCASTSS 28(R8), Y12
 	LONG $0x502dc2c4; BYTE $0xc4 // VPDPBUSD     Y12, Y10, Y0
 	LONG $0x5025c2c4; BYTE $0xcc // VPDPBUSD     Y12, Y11, Y1
-	VBROADCASTSS 28(R9)(R8*1), Y12
+	VBROADCASTSS 28(R8)(DI*1), Y12
 	LONG $0x502dc2c4; BYTE $0xd4 // VPDPBUSD     Y12, Y10, Y2
 	LONG $0x5025c2c4; BYTE $0xdc // VPDPBUSD     Y12, Y11, Y3
-	VBROADCASTSS 28(R9)(R8*2), Y12
+	VBROADCASTSS 28(R8)(DI*2), Y12
 	LONG $0x502dc2c4; BYTE $0xe4 // VPDPBUSD     Y12, Y10, Y4
 	LONG $0x5025c2c4; BYTE $0xec // VPDPBUSD     Y12, Y11, Y5
-	VBROADCASTSS 28(R9)(R10*1), Y12
+	VBROADCASTSS 28(R8)(R9*1), Y12
 	LONG $0x502dc2c4; BYTE $0xf4 // VPDPBUSD     Y12, Y10, Y6
 	LONG $0x5025c2c4; BYTE $0xfc // VPDPBUSD     Y12, Y11, Y7
-	VBROADCASTSS 28(R11), Y12
+	VBROADCASTSS 28(R10), Y12
 	LONG $0x502d42c4; BYTE $0xc4 // VPDPBUSD     Y12, Y10, Y8
 	LONG $0x502542c4; BYTE $0xcc // VPDPBUSD     Y12, Y11, Y9
-	VBROADCASTSS 36(R9), Y10
+	VBROADCASTSS 36(R8), Y10
 	VPSLLD       $0x03, Y10, Y10
 	VPSUBD       Y10, Y0, Y0
 	VCVTDQ2PS    Y0, Y0
 	VPSUBD       Y10, Y1, Y1
 	VCVTDQ2PS    Y1, Y1
-	VBROADCASTSS 36(R9)(R8*1), Y10
+	VBROADCASTSS 36(R8)(DI*1), Y10
 	VPSLLD       $0x03, Y10, Y10
 	VPSUBD       Y10, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
 	VPSUBD       Y10, Y3, Y3
 	VCVTDQ2PS    Y3, Y3
-	VBROADCASTSS 36(R9)(R8*2), Y10
+	VBROADCASTSS 36(R8)(DI*2), Y10
 	VPSLLD       $0x03, Y10, Y10
 	VPSUBD       Y10, Y4, Y4
 	VCVTDQ2PS    Y4, Y4
 	VPSUBD       Y10, Y5, Y5
 	VCVTDQ2PS    Y5, Y5
-	VBROADCASTSS 36(R9)(R10*1), Y10
+	VBROADCASTSS 36(R8)(R9*1), Y10
 	VPSLLD       $0x03, Y10, Y10
 	VPSUBD       Y10, Y6, Y6
 	VCVTDQ2PS    Y6, Y6
 	VPSUBD       Y10, Y7, Y7
 	VCVTDQ2PS    Y7, Y7
-	VBROADCASTSS 36(R11), Y10
+	VBROADCASTSS 36(R10), Y10
 	VPSLLD       $0x03, Y10, Y10
 	VPSUBD       Y10, Y8, Y8
 	VCVTDQ2PS    Y8, Y8
@@ -11944,48 +14368,47 @@ group:
 	VCVTDQ2PS    Y9, Y9
 	VPMOVZXWD    (BX), Y10
 	VPSLLD       $0x10, Y10, Y10
-	VPMOVZXWD    16(SI), Y11
+	VPMOVZXWD    16(BX), Y11
 	VPSLLD       $0x10, Y11, Y11
-	VBROADCASTSS 32(R9), Y12
+	VBROADCASTSS 32(R8), Y12
 	VMULPS       Y12, Y10, Y13
 	VFMADD213PS  (AX), Y13, Y0
 	VMOVUPS      Y0, (AX)
 	VMULPS       Y12, Y11, Y0
 	VFMADD213PS  160(AX), Y0, Y1
 	VMOVUPS      Y1, 160(AX)
-	VBROADCASTSS 32(R9)(R8*1), Y0
+	VBROADCASTSS 32(R8)(DI*1), Y0
 	VMULPS       Y0, Y10, Y1
 	VFMADD213PS  32(AX), Y1, Y2
 	VMOVUPS      Y2, 32(AX)
 	VMULPS       Y0, Y11, Y0
 	VFMADD213PS  192(AX), Y0, Y3
 	VMOVUPS      Y3, 192(AX)
-	VBROADCASTSS 32(R9)(R8*2), Y0
+	VBROADCASTSS 32(R8)(DI*2), Y0
 	VMULPS       Y0, Y10, Y1
 	VFMADD213PS  64(AX), Y1, Y4
 	VMOVUPS      Y4, 64(AX)
 	VMULPS       Y0, Y11, Y0
 	VFMADD213PS  224(AX), Y0, Y5
 	VMOVUPS      Y5, 224(AX)
-	VBROADCASTSS 32(R9)(R10*1), Y0
+	VBROADCASTSS 32(R8)(R9*1), Y0
 	VMULPS       Y0, Y10, Y1
 	VFMADD213PS  96(AX), Y1, Y6
 	VMOVUPS      Y6, 96(AX)
 	VMULPS       Y0, Y11, Y0
 	VFMADD213PS  256(AX), Y0, Y7
 	VMOVUPS      Y7, 256(AX)
-	VBROADCASTSS 32(R11), Y0
+	VBROADCASTSS 32(R10), Y0
 	VMULPS       Y0, Y10, Y1
 	VFMADD213PS  128(AX), Y1, Y8
 	VMOVUPS      Y8, 128(AX)
 	VMULPS       Y0, Y11, Y0
 	VFMADD213PS  288(AX), Y0, Y9
 	VMOVUPS      Y9, 288(AX)
-	ADDQ         $0x28, R9
-	ADDQ         $0x28, R11
+	ADDQ         $0x28, R8
+	ADDQ         $0x28, R10
 	ADDQ         $0x00000120, BX
-	ADDQ         $0x00000120, SI
-	DECQ         DI
+	DECQ         SI
 	JNZ          group
 	VMOVUPS      (AX), Y0
 	VMOVUPS      32(AX), Y1
@@ -12035,7 +14458,7 @@ group:
 
 // func dotInt8AVXVNNIx6(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
 // Requires: AVX, AVX2, AVX512VL, AVX512VNNI, FMA3, MMX+
-TEXT ·dotInt8AVXVNNIx6(SB), $416-56
+TEXT ·dotInt8AVXVNNIx6(SB), $800-56
 	LEAQ 31(SP), AX
 	ANDQ $-32, AX
 	MOVQ panels+40(FP), CX
@@ -12045,14 +14468,11 @@ tile:
 	MOVQ    (CX), BX
 	MOVQ    b+32(FP), SI
 	LEAQ    (SI)(BX*4), BX
-	MOVQ    (CX), SI
-	MOVQ    b+32(FP), DI
-	LEAQ    (DI)(SI*4), SI
-	MOVQ    groups+24(FP), DI
-	IMUL3Q  $0x28, DI, R8
-	MOVQ    a+16(FP), R9
-	LEAQ    (R8)(R8*2), R10
-	LEAQ    (R9)(R8*4), R11
+	MOVQ    groups+24(FP), SI
+	IMUL3Q  $0x28, SI, DI
+	MOVQ    a+16(FP), R8
+	LEAQ    (DI)(DI*2), R9
+	LEAQ    (R8)(DI*4), R10
 	VPXOR   Y0, Y0, Y0
 	VMOVUPS Y0, (AX)
 	VMOVUPS Y0, 192(AX)
@@ -12090,196 +14510,196 @@ group:
 	VPXOR        Y10, Y10, Y10
 	VPXOR        Y11, Y11, Y11
 	VMOVUPS      32(BX), Y12
-	VMOVUPS      64(SI), Y13
-	VBROADCASTSS (R9), Y14
+	VMOVUPS      64(BX), Y13
+	VBROADCASTSS (R8), Y14
 	LONG $0x501dc2c4; BYTE $0xc6 // VPDPBUSD     Y14, Y12, Y0
 	LONG $0x5015c2c4; BYTE $0xce // VPDPBUSD     Y14, Y13, Y1
-	VBROADCASTSS (R9)(R8*1), Y14
+	VBROADCASTSS (R8)(DI*1), Y14
 	LONG $0x501dc2c4; BYTE $0xd6 // VPDPBUSD     Y14, Y12, Y2
 	LONG $0x5015c2c4; BYTE $0xde // VPDPBUSD     Y14, Y13, Y3
-	VBROADCASTSS (R9)(R8*2), Y14
+	VBROADCASTSS (R8)(DI*2), Y14
 	LONG $0x501dc2c4; BYTE $0xe6 // VPDPBUSD     Y14, Y12, Y4
 	LONG $0x5015c2c4; BYTE $0xee // VPDPBUSD     Y14, Y13, Y5
-	VBROADCASTSS (R9)(R10*1), Y14
+	VBROADCASTSS (R8)(R9*1), Y14
 	LONG $0x501dc2c4; BYTE $0xf6 // VPDPBUSD     Y14, Y12, Y6
 	LONG $0x5015c2c4; BYTE $0xfe // VPDPBUSD     Y14, Y13, Y7
-	VBROADCASTSS (R11), Y14
+	VBROADCASTSS (R10), Y14
 	LONG $0x501d42c4; BYTE $0xc6 // VPDPBUSD     Y14, Y12, Y8
 	LONG $0x501542c4; BYTE $0xce // VPDPBUSD     Y14, Y13, Y9
-	VBROADCASTSS (R11)(R8*1), Y14
+	VBROADCASTSS (R10)(DI*1), Y14
 	LONG $0x501d42c4; BYTE $0xd6 // VPDPBUSD     Y14, Y12, Y10
 	LONG $0x501542c4; BYTE $0xde // VPDPBUSD     Y14, Y13, Y11
 	VMOVUPS      96(BX), Y12
-	VMOVUPS      128(SI), Y13
-	VBROADCASTSS 4(R9), Y14
+	VMOVUPS      128(BX), Y13
+	VBROADCASTSS 4(R8), Y14
 	LONG $0x501dc2c4; BYTE $0xc6 // VPDPBUSD     Y14, Y12, Y0
 	LONG $0x5015c2c4; BYTE $0xce // VPDPBUSD     Y14, Y13, Y1
-	VBROADCASTSS 4(R9)(R8*1), Y14
+	VBROADCASTSS 4(R8)(DI*1), Y14
 	LONG $0x501dc2c4; BYTE $0xd6 // VPDPBUSD     Y14, Y12, Y2
 	LONG $0x5015c2c4; BYTE $0xde // VPDPBUSD     Y14, Y13, Y3
-	VBROADCASTSS 4(R9)(R8*2), Y14
+	VBROADCASTSS 4(R8)(DI*2), Y14
 	LONG $0x501dc2c4; BYTE $0xe6 // VPDPBUSD     Y14, Y12, Y4
 	LONG $0x5015c2c4; BYTE $0xee // VPDPBUSD     Y14, Y13, Y5
-	VBROADCASTSS 4(R9)(R10*1), Y14
+	VBROADCASTSS 4(R8)(R9*1), Y14
 	LONG $0x501dc2c4; BYTE $0xf6 // VPDPBUSD     Y14, Y12, Y6
 	LONG $0x5015c2c4; BYTE $0xfe // VPDPBUSD     Y14, Y13, Y7
-	VBROADCASTSS 4(R11), Y14
+	VBROADCASTSS 4(R10), Y14
 	LONG $0x501d42c4; BYTE $0xc6 // VPDPBUSD     Y14, Y12, Y8
 	LONG $0x501542c4; BYTE $0xce // VPDPBUSD     Y14, Y13, Y9
-	VBROADCASTSS 4(R11)(R8*1), Y14
+	VBROADCASTSS 4(R10)(DI*1), Y14
 	LONG $0x501d42c4; BYTE $0xd6 // VPDPBUSD     Y14, Y12, Y10
 	LONG $0x501542c4; BYTE $0xde // VPDPBUSD     Y14, Y13, Y11
 	VMOVUPS      160(BX), Y12
-	VMOVUPS      192(SI), Y13
-	VBROADCASTSS 8(R9), Y14
+	VMOVUPS      192(BX), Y13
+	VBROADCASTSS 8(R8), Y14
 	LONG $0x501dc2c4; BYTE $0xc6 // VPDPBUSD     Y14, Y12, Y0
 	LONG $0x5015c2c4; BYTE $0xce // VPDPBUSD     Y14, Y13, Y1
-	VBROADCASTSS 8(R9)(R8*1), Y14
+	VBROADCASTSS 8(R8)(DI*1), Y14
 	LONG $0x501dc2c4; BYTE $0xd6 // VPDPBUSD     Y14, Y12, Y2
 	LONG $0x5015c2c4; BYTE $0xde // VPDPBUSD     Y14, Y13, Y3
-	VBROADCASTSS 8(R9)(R8*2), Y14
+	VBROADCASTSS 8(R8)(DI*2), Y14
 	LONG $0x501dc2c4; BYTE $0xe6 // VPDPBUSD     Y14, Y12, Y4
 	LONG $0x5015c2c4; BYTE $0xee // VPDPBUSD     Y14, Y13, Y5
-	VBROADCASTSS 8(R9)(R10*1), Y14
+	VBROADCASTSS 8(R8)(R9*1), Y14
 	LONG $0x501dc2c4; BYTE $0xf6 // VPDPBUSD     Y14, Y12, Y6
 	LONG $0x5015c2c4; BYTE $0xfe // VPDPBUSD     Y14, Y13, Y7
-	VBROADCASTSS 8(R11), Y14
+	VBROADCASTSS 8(R10), Y14
 	LONG $0x501d42c4; BYTE $0xc6 // VPDPBUSD     Y14, Y12, Y8
 	LONG $0x501542c4; BYTE $0xce // VPDPBUSD     Y14, Y13, Y9
-	VBROADCASTSS 8(R11)(R8*1), Y14
+	VBROADCASTSS 8(R10)(DI*1), Y14
 	LONG $0x501d42c4; BYTE $0xd6 // VPDPBUSD     Y14, Y12, Y10
 	LONG $0x501542c4; BYTE $0xde // VPDPBUSD     Y14, Y13, Y11
 	VMOVUPS      224(BX), Y12
-	VMOVUPS      256(SI), Y13
-	VBROADCASTSS 12(R9), Y14
+	VMOVUPS      256(BX), Y13
+	VBROADCASTSS 12(R8), Y14
 	LONG $0x501dc2c4; BYTE $0xc6 // VPDPBUSD     Y14, Y12, Y0
 	LONG $0x5015c2c4; BYTE $0xce // VPDPBUSD     Y14, Y13, Y1
-	VBROADCASTSS 12(R9)(R8*1), Y14
+	VBROADCASTSS 12(R8)(DI*1), Y14
 	LONG $0x501dc2c4; BYTE $0xd6 // VPDPBUSD     Y14, Y12, Y2
 	LONG $0x5015c2c4; BYTE $0xde // VPDPBUSD     Y14, Y13, Y3
-	VBROADCASTSS 12(R9)(R8*2), Y14
+	VBROADCASTSS 12(R8)(DI*2), Y14
 	LONG $0x501dc2c4; BYTE $0xe6 // VPDPBUSD     Y14, Y12, Y4
 	LONG $0x5015c2c4; BYTE $0xee // VPDPBUSD     Y14, Y13, Y5
-	VBROADCASTSS 12(R9)(R10*1), Y14
+	VBROADCASTSS 12(R8)(R9*1), Y14
 	LONG $0x501dc2c4; BYTE $0xf6 // VPDPBUSD     Y14, Y12, Y6
 	LONG $0x5015c2c4; BYTE $0xfe // VPDPBUSD     Y14, Y13, Y7
-	VBROADCASTSS 12(R11), Y14
+	VBROADCASTSS 12(R10), Y14
 	LONG $0x501d42c4; BYTE $0xc6 // VPDPBUSD     Y14, Y12, Y8
 	LONG $0x501542c4; BYTE $0xce // VPDPBUSD     Y14, Y13, Y9
-	VBROADCASTSS 12(R11)(R8*1), Y14
+	VBROADCASTSS 12(R10)(DI*1), Y14
 	LONG $0x501d42c4; BYTE $0xd6 // VPDPBUSD     Y14, Y12, Y10
 	LONG $0x501542c4; BYTE $0xde // VPDPBUSD     Y14, Y13, Y11
 	VMOVUPS      288(BX), Y12
-	VMOVUPS      320(SI), Y13
-	VBROADCASTSS 16(R9), Y14
+	VMOVUPS      320(BX), Y13
+	VBROADCASTSS 16(R8), Y14
 	LONG $0x501dc2c4; BYTE $0xc6 // VPDPBUSD     Y14, Y12, Y0
 	LONG $0x5015c2c4; BYTE $0xce // VPDPBUSD     Y14, Y13, Y1
-	VBROADCASTSS 16(R9)(R8*1), Y14
+	VBROADCASTSS 16(R8)(DI*1), Y14
 	LONG $0x501dc2c4; BYTE $0xd6 // VPDPBUSD     Y14, Y12, Y2
 	LONG $0x5015c2c4; BYTE $0xde // VPDPBUSD     Y14, Y13, Y3
-	VBROADCASTSS 16(R9)(R8*2), Y14
+	VBROADCASTSS 16(R8)(DI*2), Y14
 	LONG $0x501dc2c4; BYTE $0xe6 // VPDPBUSD     Y14, Y12, Y4
 	LONG $0x5015c2c4; BYTE $0xee // VPDPBUSD     Y14, Y13, Y5
-	VBROADCASTSS 16(R9)(R10*1), Y14
+	VBROADCASTSS 16(R8)(R9*1), Y14
 	LONG $0x501dc2c4; BYTE $0xf6 // VPDPBUSD     Y14, Y12, Y6
 	LONG $0x5015c2c4; BYTE $0xfe // VPDPBUSD     Y14, Y13, Y7
-	VBROADCASTSS 16(R11), Y14
+	VBROADCASTSS 16(R10), Y14
 	LONG $0x501d42c4; BYTE $0xc6 // VPDPBUSD     Y14, Y12, Y8
 	LONG $0x501542c4; BYTE $0xce // VPDPBUSD     Y14, Y13, Y9
-	VBROADCASTSS 16(R11)(R8*1), Y14
+	VBROADCASTSS 16(R10)(DI*1), Y14
 	LONG $0x501d42c4; BYTE $0xd6 // VPDPBUSD     Y14, Y12, Y10
 	LONG $0x501542c4; BYTE $0xde // VPDPBUSD     Y14, Y13, Y11
 	VMOVUPS      352(BX), Y12
-	VMOVUPS      384(SI), Y13
-	VBROADCASTSS 20(R9), Y14
+	VMOVUPS      384(BX), Y13
+	VBROADCASTSS 20(R8), Y14
 	LONG $0x501dc2c4; BYTE $0xc6 // VPDPBUSD     Y14, Y12, Y0
 	LONG $0x5015c2c4; BYTE $0xce // VPDPBUSD     Y14, Y13, Y1
-	VBROADCASTSS 20(R9)(R8*1), Y14
+	VBROADCASTSS 20(R8)(DI*1), Y14
 	LONG $0x501dc2c4; BYTE $0xd6 // VPDPBUSD     Y14, Y12, Y2
 	LONG $0x5015c2c4; BYTE $0xde // VPDPBUSD     Y14, Y13, Y3
-	VBROADCASTSS 20(R9)(R8*2), Y14
+	VBROADCASTSS 20(R8)(DI*2), Y14
 	LONG $0x501dc2c4; BYTE $0xe6 // VPDPBUSD     Y14, Y12, Y4
 	LONG $0x5015c2c4; BYTE $0xee // VPDPBUSD     Y14, Y13, Y5
-	VBROADCASTSS 20(R9)(R10*1), Y14
+	VBROADCASTSS 20(R8)(R9*1), Y14
 	LONG $0x501dc2c4; BYTE $0xf6 // VPDPBUSD     Y14, Y12, Y6
 	LONG $0x5015c2c4; BYTE $0xfe // VPDPBUSD     Y14, Y13, Y7
-	VBROADCASTSS 20(R11), Y14
+	VBROADCASTSS 20(R10), Y14
 	LONG $0x501d42c4; BYTE $0xc6 // VPDPBUSD     Y14, Y12, Y8
 	LONG $0x501542c4; BYTE $0xce // VPDPBUSD     Y14, Y13, Y9
-	VBROADCASTSS 20(R11)(R8*1), Y14
+	VBROADCASTSS 20(R10)(DI*1), Y14
 	LONG $0x501d42c4; BYTE $0xd6 // VPDPBUSD     Y14, Y12, Y10
 	LONG $0x501542c4; BYTE $0xde // VPDPBUSD     Y14, Y13, Y11
 	VMOVUPS      416(BX), Y12
-	VMOVUPS      448(SI), Y13
-	VBROADCASTSS 24(R9), Y14
+	VMOVUPS      448(BX), Y13
+	VBROADCASTSS 24(R8), Y14
 	LONG $0x501dc2c4; BYTE $0xc6 // VPDPBUSD     Y14, Y12, Y0
 	LONG $0x5015c2c4; BYTE $0xce // VPDPBUSD     Y14, Y13, Y1
-	VBROADCASTSS 24(R9)(R8*1), Y14
+	VBROADCASTSS 24(R8)(DI*1), Y14
 	LONG $0x501dc2c4; BYTE $0xd6 // VPDPBUSD     Y14, Y12, Y2
 	LONG $0x5015c2c4; BYTE $0xde // VPDPBUSD     Y14, Y13, Y3
-	VBROADCASTSS 24(R9)(R8*2), Y14
+	VBROADCASTSS 24(R8)(DI*2), Y14
 	LONG $0x501dc2c4; BYTE $0xe6 // VPDPBUSD     Y14, Y12, Y4
 	LONG $0x5015c2c4; BYTE $0xee // VPDPBUSD     Y14, Y13, Y5
-	VBROADCASTSS 24(R9)(R10*1), Y14
+	VBROADCASTSS 24(R8)(R9*1), Y14
 	LONG $0x501dc2c4; BYTE $0xf6 // VPDPBUSD     Y14, Y12, Y6
 	LONG $0x5015c2c4; BYTE $0xfe // VPDPBUSD     Y14, Y13, Y7
-	VBROADCASTSS 24(R11), Y14
+	VBROADCASTSS 24(R10), Y14
 	LONG $0x501d42c4; BYTE $0xc6 // VPDPBUSD     Y14, Y12, Y8
 	LONG $0x501542c4; BYTE $0xce // VPDPBUSD     Y14, Y13, Y9
-	VBROADCASTSS 24(R11)(R8*1), Y14
+	VBROADCASTSS 24(R10)(DI*1), Y14
 	LONG $0x501d42c4; BYTE $0xd6 // VPDPBUSD     Y14, Y12, Y10
 	LONG $0x501542c4; BYTE $0xde // VPDPBUSD     Y14, Y13, Y11
 	VMOVUPS      480(BX), Y12
-	VMOVUPS      512(SI), Y13
-	VBROADCASTSS 28(R9), Y14
+	VMOVUPS      512(BX), Y13
+	VBROADCASTSS 28(R8), Y14
 	LONG $0x501dc2c4; BYTE $0xc6 // VPDPBUSD     Y14, Y12, Y0
 	LONG $0x5015c2c4; BYTE $0xce // VPDPBUSD     Y14, Y13, Y1
-	VBROADCASTSS 28(R9)(R8*1), Y14
+	VBROADCASTSS 28(R8)(DI*1), Y14
 	LONG $0x501dc2c4; BYTE $0xd6 // VPDPBUSD     Y14, Y12, Y2
 	LONG $0x5015c2c4; BYTE $0xde // VPDPBUSD     Y14, Y13, Y3
-	VBROADCASTSS 28(R9)(R8*2), Y14
+	VBROADCASTSS 28(R8)(DI*2), Y14
 	LONG $0x501dc2c4; BYTE $0xe6 // VPDPBUSD     Y14, Y12, Y4
 	LONG $0x5015c2c4; BYTE $0xee // VPDPBUSD     Y14, Y13, Y5
-	VBROADCASTSS 28(R9)(R10*1), Y14
+	VBROADCASTSS 28(R8)(R9*1), Y14
 	LONG $0x501dc2c4; BYTE $0xf6 // VPDPBUSD     Y14, Y12, Y6
 	LONG $0x5015c2c4; BYTE $0xfe // VPDPBUSD     Y14, Y13, Y7
-	VBROADCASTSS 28(R11), Y14
+	VBROADCASTSS 28(R10), Y14
 	LONG $0x501d42c4; BYTE $0xc6 // VPDPBUSD     Y14, Y12, Y8
 	LONG $0x501542c4; BYTE $0xce // VPDPBUSD     Y14, Y13, Y9
-	VBROADCASTSS 28(R11)(R8*1), Y14
+	VBROADCASTSS 28(R10)(DI*1), Y14
 	LONG $0x501d42c4; BYTE $0xd6 // VPDPBUSD     Y14, Y12, Y10
 	LONG $0x501542c4; BYTE $0xde // VPDPBUSD     Y14, Y13, Y11
-	VBROADCASTSS 36(R9), Y12
+	VBROADCASTSS 36(R8), Y12
 	VPSLLD       $0x07, Y12, Y12
 	VPSUBD       Y12, Y0, Y0
 	VCVTDQ2PS    Y0, Y0
 	VPSUBD       Y12, Y1, Y1
 	VCVTDQ2PS    Y1, Y1
-	VBROADCASTSS 36(R9)(R8*1), Y12
+	VBROADCASTSS 36(R8)(DI*1), Y12
 	VPSLLD       $0x07, Y12, Y12
 	VPSUBD       Y12, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
 	VPSUBD       Y12, Y3, Y3
 	VCVTDQ2PS    Y3, Y3
-	VBROADCASTSS 36(R9)(R8*2), Y12
+	VBROADCASTSS 36(R8)(DI*2), Y12
 	VPSLLD       $0x07, Y12, Y12
 	VPSUBD       Y12, Y4, Y4
 	VCVTDQ2PS    Y4, Y4
 	VPSUBD       Y12, Y5, Y5
 	VCVTDQ2PS    Y5, Y5
-	VBROADCASTSS 36(R9)(R10*1), Y12
+	VBROADCASTSS 36(R8)(R9*1), Y12
 	VPSLLD       $0x07, Y12, Y12
 	VPSUBD       Y12, Y6, Y6
 	VCVTDQ2PS    Y6, Y6
 	VPSUBD       Y12, Y7, Y7
 	VCVTDQ2PS    Y7, Y7
-	VBROADCASTSS 36(R11), Y12
+	VBROADCASTSS 36(R10), Y12
 	VPSLLD       $0x07, Y12, Y12
 	VPSUBD       Y12, Y8, Y8
 	VCVTDQ2PS    Y8, Y8
 	VPSUBD       Y12, Y9, Y9
 	VCVTDQ2PS    Y9, Y9
-	VBROADCASTSS 36(R11)(R8*1), Y12
+	VBROADCASTSS 36(R10)(DI*1), Y12
 	VPSLLD       $0x07, Y12, Y12
 	VPSUBD       Y12, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
@@ -12287,55 +14707,54 @@ group:
 	VCVTDQ2PS    Y11, Y11
 	VPMOVZXWD    (BX), Y12
 	VPSLLD       $0x10, Y12, Y12
-	VPMOVZXWD    16(SI), Y13
+	VPMOVZXWD    16(BX), Y13
 	VPSLLD       $0x10, Y13, Y13
-	VBROADCASTSS 32(R9), Y14
+	VBROADCASTSS 32(R8), Y14
 	VMULPS       Y14, Y12, Y15
 	VFMADD213PS  (AX), Y15, Y0
 	VMOVUPS      Y0, (AX)
 	VMULPS       Y14, Y13, Y0
 	VFMADD213PS  192(AX), Y0, Y1
 	VMOVUPS      Y1, 192(AX)
-	VBROADCASTSS 32(R9)(R8*1), Y0
+	VBROADCASTSS 32(R8)(DI*1), Y0
 	VMULPS       Y0, Y12, Y1
 	VFMADD213PS  32(AX), Y1, Y2
 	VMOVUPS      Y2, 32(AX)
 	VMULPS       Y0, Y13, Y0
 	VFMADD213PS  224(AX), Y0, Y3
 	VMOVUPS      Y3, 224(AX)
-	VBROADCASTSS 32(R9)(R8*2), Y0
+	VBROADCASTSS 32(R8)(DI*2), Y0
 	VMULPS       Y0, Y12, Y1
 	VFMADD213PS  64(AX), Y1, Y4
 	VMOVUPS      Y4, 64(AX)
 	VMULPS       Y0, Y13, Y0
 	VFMADD213PS  256(AX), Y0, Y5
 	VMOVUPS      Y5, 256(AX)
-	VBROADCASTSS 32(R9)(R10*1), Y0
+	VBROADCASTSS 32(R8)(R9*1), Y0
 	VMULPS       Y0, Y12, Y1
 	VFMADD213PS  96(AX), Y1, Y6
 	VMOVUPS      Y6, 96(AX)
 	VMULPS       Y0, Y13, Y0
 	VFMADD213PS  288(AX), Y0, Y7
 	VMOVUPS      Y7, 288(AX)
-	VBROADCASTSS 32(R11), Y0
+	VBROADCASTSS 32(R10), Y0
 	VMULPS       Y0, Y12, Y1
 	VFMADD213PS  128(AX), Y1, Y8
 	VMOVUPS      Y8, 128(AX)
 	VMULPS       Y0, Y13, Y0
 	VFMADD213PS  320(AX), Y0, Y9
 	VMOVUPS      Y9, 320(AX)
-	VBROADCASTSS 32(R11)(R8*1), Y0
+	VBROADCASTSS 32(R10)(DI*1), Y0
 	VMULPS       Y0, Y12, Y1
 	VFMADD213PS  160(AX), Y1, Y10
 	VMOVUPS      Y10, 160(AX)
 	VMULPS       Y0, Y13, Y0
 	VFMADD213PS  352(AX), Y0, Y11
 	VMOVUPS      Y11, 352(AX)
-	ADDQ         $0x28, R9
-	ADDQ         $0x28, R11
+	ADDQ         $0x28, R8
+	ADDQ         $0x28, R10
 	ADDQ         $0x00000220, BX
-	ADDQ         $0x00000220, SI
-	DECQ         DI
+	DECQ         SI
 	JNZ          group
 	VMOVUPS      (AX), Y0
 	VMOVUPS      32(AX), Y1
@@ -12391,7 +14810,7 @@ group:
 
 // func dotInt4AVXVNNIx6(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
 // Requires: AVX, AVX2, AVX512VL, AVX512VNNI, FMA3, MMX+
-TEXT ·dotInt4AVXVNNIx6(SB), $416-56
+TEXT ·dotInt4AVXVNNIx6(SB), $800-56
 	LEAQ 31(SP), AX
 	ANDQ $-32, AX
 	MOVQ panels+40(FP), CX
@@ -12401,14 +14820,11 @@ tile:
 	MOVQ    (CX), BX
 	MOVQ    b+32(FP), SI
 	LEAQ    (SI)(BX*4), BX
-	MOVQ    (CX), SI
-	MOVQ    b+32(FP), DI
-	LEAQ    (DI)(SI*4), SI
-	MOVQ    groups+24(FP), DI
-	IMUL3Q  $0x28, DI, R8
-	MOVQ    a+16(FP), R9
-	LEAQ    (R8)(R8*2), R10
-	LEAQ    (R9)(R8*4), R11
+	MOVQ    groups+24(FP), SI
+	IMUL3Q  $0x28, SI, DI
+	MOVQ    a+16(FP), R8
+	LEAQ    (DI)(DI*2), R9
+	LEAQ    (R8)(DI*4), R10
 	VPXOR   Y0, Y0, Y0
 	VMOVUPS Y0, (AX)
 	VMOVUPS Y0, 192(AX)
@@ -12443,219 +14859,219 @@ group:
 	VPXOR        Y11, Y11, Y11
 	VMOVUPS      32(BX), Y12
 	VPAND        integerConstants<>+0(SB), Y12, Y12
-	VMOVUPS      64(SI), Y13
+	VMOVUPS      64(BX), Y13
 	VPAND        integerConstants<>+0(SB), Y13, Y13
-	VBROADCASTSS (R9), Y14
+	VBROADCASTSS (R8), Y14
 	LONG $0x501dc2c4; BYTE $0xc6 // VPDPBUSD     Y14, Y12, Y0
 	LONG $0x5015c2c4; BYTE $0xce // VPDPBUSD     Y14, Y13, Y1
-	VBROADCASTSS (R9)(R8*1), Y14
+	VBROADCASTSS (R8)(DI*1), Y14
 	LONG $0x501dc2c4; BYTE $0xd6 // VPDPBUSD     Y14, Y12, Y2
 	LONG $0x5015c2c4; BYTE $0xde // VPDPBUSD     Y14, Y13, Y3
-	VBROADCASTSS (R9)(R8*2), Y14
+	VBROADCASTSS (R8)(DI*2), Y14
 	LONG $0x501dc2c4; BYTE $0xe6 // VPDPBUSD     Y14, Y12, Y4
 	LONG $0x5015c2c4; BYTE $0xee // VPDPBUSD     Y14, Y13, Y5
-	VBROADCASTSS (R9)(R10*1), Y14
+	VBROADCASTSS (R8)(R9*1), Y14
 	LONG $0x501dc2c4; BYTE $0xf6 // VPDPBUSD     Y14, Y12, Y6
 	LONG $0x5015c2c4; BYTE $0xfe // VPDPBUSD     Y14, Y13, Y7
-	VBROADCASTSS (R11), Y14
+	VBROADCASTSS (R10), Y14
 	LONG $0x501d42c4; BYTE $0xc6 // VPDPBUSD     Y14, Y12, Y8
 	LONG $0x501542c4; BYTE $0xce // VPDPBUSD     Y14, Y13, Y9
-	VBROADCASTSS (R11)(R8*1), Y14
+	VBROADCASTSS (R10)(DI*1), Y14
 	LONG $0x501d42c4; BYTE $0xd6 // VPDPBUSD     Y14, Y12, Y10
 	LONG $0x501542c4; BYTE $0xde // VPDPBUSD     Y14, Y13, Y11
 	VMOVUPS      32(BX), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VPAND        integerConstants<>+0(SB), Y12, Y12
-	VMOVUPS      64(SI), Y13
+	VMOVUPS      64(BX), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VPAND        integerConstants<>+0(SB), Y13, Y13
-	VBROADCASTSS 4(R9), Y14
+	VBROADCASTSS 4(R8), Y14
 	LONG $0x501dc2c4; BYTE $0xc6 // VPDPBUSD     Y14, Y12, Y0
 	LONG $0x5015c2c4; BYTE $0xce // VPDPBUSD     Y14, Y13, Y1
-	VBROADCASTSS 4(R9)(R8*1), Y14
+	VBROADCASTSS 4(R8)(DI*1), Y14
 	LONG $0x501dc2c4; BYTE $0xd6 // VPDPBUSD     Y14, Y12, Y2
 	LONG $0x5015c2c4; BYTE $0xde // VPDPBUSD     Y14, Y13, Y3
-	VBROADCASTSS 4(R9)(R8*2), Y14
+	VBROADCASTSS 4(R8)(DI*2), Y14
 	LONG $0x501dc2c4; BYTE $0xe6 // VPDPBUSD     Y14, Y12, Y4
 	LONG $0x5015c2c4; BYTE $0xee // VPDPBUSD     Y14, Y13, Y5
-	VBROADCASTSS 4(R9)(R10*1), Y14
+	VBROADCASTSS 4(R8)(R9*1), Y14
 	LONG $0x501dc2c4; BYTE $0xf6 // VPDPBUSD     Y14, Y12, Y6
 	LONG $0x5015c2c4; BYTE $0xfe // VPDPBUSD     Y14, Y13, Y7
-	VBROADCASTSS 4(R11), Y14
+	VBROADCASTSS 4(R10), Y14
 	LONG $0x501d42c4; BYTE $0xc6 // VPDPBUSD     Y14, Y12, Y8
 	LONG $0x501542c4; BYTE $0xce // VPDPBUSD     Y14, Y13, Y9
-	VBROADCASTSS 4(R11)(R8*1), Y14
+	VBROADCASTSS 4(R10)(DI*1), Y14
 	LONG $0x501d42c4; BYTE $0xd6 // VPDPBUSD     Y14, Y12, Y10
 	LONG $0x501542c4; BYTE $0xde // VPDPBUSD     Y14, Y13, Y11
 	VMOVUPS      96(BX), Y12
 	VPAND        integerConstants<>+0(SB), Y12, Y12
-	VMOVUPS      128(SI), Y13
+	VMOVUPS      128(BX), Y13
 	VPAND        integerConstants<>+0(SB), Y13, Y13
-	VBROADCASTSS 8(R9), Y14
+	VBROADCASTSS 8(R8), Y14
 	LONG $0x501dc2c4; BYTE $0xc6 // VPDPBUSD     Y14, Y12, Y0
 	LONG $0x5015c2c4; BYTE $0xce // VPDPBUSD     Y14, Y13, Y1
-	VBROADCASTSS 8(R9)(R8*1), Y14
+	VBROADCASTSS 8(R8)(DI*1), Y14
 	LONG $0x501dc2c4; BYTE $0xd6 // VPDPBUSD     Y14, Y12, Y2
 	LONG $0x5015c2c4; BYTE $0xde // VPDPBUSD     Y14, Y13, Y3
-	VBROADCASTSS 8(R9)(R8*2), Y14
+	VBROADCASTSS 8(R8)(DI*2), Y14
 	LONG $0x501dc2c4; BYTE $0xe6 // VPDPBUSD     Y14, Y12, Y4
 	LONG $0x5015c2c4; BYTE $0xee // VPDPBUSD     Y14, Y13, Y5
-	VBROADCASTSS 8(R9)(R10*1), Y14
+	VBROADCASTSS 8(R8)(R9*1), Y14
 	LONG $0x501dc2c4; BYTE $0xf6 // VPDPBUSD     Y14, Y12, Y6
 	LONG $0x5015c2c4; BYTE $0xfe // VPDPBUSD     Y14, Y13, Y7
-	VBROADCASTSS 8(R11), Y14
+	VBROADCASTSS 8(R10), Y14
 	LONG $0x501d42c4; BYTE $0xc6 // VPDPBUSD     Y14, Y12, Y8
 	LONG $0x501542c4; BYTE $0xce // VPDPBUSD     Y14, Y13, Y9
-	VBROADCASTSS 8(R11)(R8*1), Y14
+	VBROADCASTSS 8(R10)(DI*1), Y14
 	LONG $0x501d42c4; BYTE $0xd6 // VPDPBUSD     Y14, Y12, Y10
 	LONG $0x501542c4; BYTE $0xde // VPDPBUSD     Y14, Y13, Y11
 	VMOVUPS      96(BX), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VPAND        integerConstants<>+0(SB), Y12, Y12
-	VMOVUPS      128(SI), Y13
+	VMOVUPS      128(BX), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VPAND        integerConstants<>+0(SB), Y13, Y13
-	VBROADCASTSS 12(R9), Y14
+	VBROADCASTSS 12(R8), Y14
 	LONG $0x501dc2c4; BYTE $0xc6 // VPDPBUSD     Y14, Y12, Y0
 	LONG $0x5015c2c4; BYTE $0xce // VPDPBUSD     Y14, Y13, Y1
-	VBROADCASTSS 12(R9)(R8*1), Y14
+	VBROADCASTSS 12(R8)(DI*1), Y14
 	LONG $0x501dc2c4; BYTE $0xd6 // VPDPBUSD     Y14, Y12, Y2
 	LONG $0x5015c2c4; BYTE $0xde // VPDPBUSD     Y14, Y13, Y3
-	VBROADCASTSS 12(R9)(R8*2), Y14
+	VBROADCASTSS 12(R8)(DI*2), Y14
 	LONG $0x501dc2c4; BYTE $0xe6 // VPDPBUSD     Y14, Y12, Y4
 	LONG $0x5015c2c4; BYTE $0xee // VPDPBUSD     Y14, Y13, Y5
-	VBROADCASTSS 12(R9)(R10*1), Y14
+	VBROADCASTSS 12(R8)(R9*1), Y14
 	LONG $0x501dc2c4; BYTE $0xf6 // VPDPBUSD     Y14, Y12, Y6
 	LONG $0x5015c2c4; BYTE $0xfe // VPDPBUSD     Y14, Y13, Y7
-	VBROADCASTSS 12(R11), Y14
+	VBROADCASTSS 12(R10), Y14
 	LONG $0x501d42c4; BYTE $0xc6 // VPDPBUSD     Y14, Y12, Y8
 	LONG $0x501542c4; BYTE $0xce // VPDPBUSD     Y14, Y13, Y9
-	VBROADCASTSS 12(R11)(R8*1), Y14
+	VBROADCASTSS 12(R10)(DI*1), Y14
 	LONG $0x501d42c4; BYTE $0xd6 // VPDPBUSD     Y14, Y12, Y10
 	LONG $0x501542c4; BYTE $0xde // VPDPBUSD     Y14, Y13, Y11
 	VMOVUPS      160(BX), Y12
 	VPAND        integerConstants<>+0(SB), Y12, Y12
-	VMOVUPS      192(SI), Y13
+	VMOVUPS      192(BX), Y13
 	VPAND        integerConstants<>+0(SB), Y13, Y13
-	VBROADCASTSS 16(R9), Y14
+	VBROADCASTSS 16(R8), Y14
 	LONG $0x501dc2c4; BYTE $0xc6 // VPDPBUSD     Y14, Y12, Y0
 	LONG $0x5015c2c4; BYTE $0xce // VPDPBUSD     Y14, Y13, Y1
-	VBROADCASTSS 16(R9)(R8*1), Y14
+	VBROADCASTSS 16(R8)(DI*1), Y14
 	LONG $0x501dc2c4; BYTE $0xd6 // VPDPBUSD     Y14, Y12, Y2
 	LONG $0x5015c2c4; BYTE $0xde // VPDPBUSD     Y14, Y13, Y3
-	VBROADCASTSS 16(R9)(R8*2), Y14
+	VBROADCASTSS 16(R8)(DI*2), Y14
 	LONG $0x501dc2c4; BYTE $0xe6 // VPDPBUSD     Y14, Y12, Y4
 	LONG $0x5015c2c4; BYTE $0xee // VPDPBUSD     Y14, Y13, Y5
-	VBROADCASTSS 16(R9)(R10*1), Y14
+	VBROADCASTSS 16(R8)(R9*1), Y14
 	LONG $0x501dc2c4; BYTE $0xf6 // VPDPBUSD     Y14, Y12, Y6
 	LONG $0x5015c2c4; BYTE $0xfe // VPDPBUSD     Y14, Y13, Y7
-	VBROADCASTSS 16(R11), Y14
+	VBROADCASTSS 16(R10), Y14
 	LONG $0x501d42c4; BYTE $0xc6 // VPDPBUSD     Y14, Y12, Y8
 	LONG $0x501542c4; BYTE $0xce // VPDPBUSD     Y14, Y13, Y9
-	VBROADCASTSS 16(R11)(R8*1), Y14
+	VBROADCASTSS 16(R10)(DI*1), Y14
 	LONG $0x501d42c4; BYTE $0xd6 // VPDPBUSD     Y14, Y12, Y10
 	LONG $0x501542c4; BYTE $0xde // VPDPBUSD     Y14, Y13, Y11
 	VMOVUPS      160(BX), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VPAND        integerConstants<>+0(SB), Y12, Y12
-	VMOVUPS      192(SI), Y13
+	VMOVUPS      192(BX), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VPAND        integerConstants<>+0(SB), Y13, Y13
-	VBROADCASTSS 20(R9), Y14
+	VBROADCASTSS 20(R8), Y14
 	LONG $0x501dc2c4; BYTE $0xc6 // VPDPBUSD     Y14, Y12, Y0
 	LONG $0x5015c2c4; BYTE $0xce // VPDPBUSD     Y14, Y13, Y1
-	VBROADCASTSS 20(R9)(R8*1), Y14
+	VBROADCASTSS 20(R8)(DI*1), Y14
 	LONG $0x501dc2c4; BYTE $0xd6 // VPDPBUSD     Y14, Y12, Y2
 	LONG $0x5015c2c4; BYTE $0xde // VPDPBUSD     Y14, Y13, Y3
-	VBROADCASTSS 20(R9)(R8*2), Y14
+	VBROADCASTSS 20(R8)(DI*2), Y14
 	LONG $0x501dc2c4; BYTE $0xe6 // VPDPBUSD     Y14, Y12, Y4
 	LONG $0x5015c2c4; BYTE $0xee // VPDPBUSD     Y14, Y13, Y5
-	VBROADCASTSS 20(R9)(R10*1), Y14
+	VBROADCASTSS 20(R8)(R9*1), Y14
 	LONG $0x501dc2c4; BYTE $0xf6 // VPDPBUSD     Y14, Y12, Y6
 	LONG $0x5015c2c4; BYTE $0xfe // VPDPBUSD     Y14, Y13, Y7
-	VBROADCASTSS 20(R11), Y14
+	VBROADCASTSS 20(R10), Y14
 	LONG $0x501d42c4; BYTE $0xc6 // VPDPBUSD     Y14, Y12, Y8
 	LONG $0x501542c4; BYTE $0xce // VPDPBUSD     Y14, Y13, Y9
-	VBROADCASTSS 20(R11)(R8*1), Y14
+	VBROADCASTSS 20(R10)(DI*1), Y14
 	LONG $0x501d42c4; BYTE $0xd6 // VPDPBUSD     Y14, Y12, Y10
 	LONG $0x501542c4; BYTE $0xde // VPDPBUSD     Y14, Y13, Y11
 	VMOVUPS      224(BX), Y12
 	VPAND        integerConstants<>+0(SB), Y12, Y12
-	VMOVUPS      256(SI), Y13
+	VMOVUPS      256(BX), Y13
 	VPAND        integerConstants<>+0(SB), Y13, Y13
-	VBROADCASTSS 24(R9), Y14
+	VBROADCASTSS 24(R8), Y14
 	LONG $0x501dc2c4; BYTE $0xc6 // VPDPBUSD     Y14, Y12, Y0
 	LONG $0x5015c2c4; BYTE $0xce // VPDPBUSD     Y14, Y13, Y1
-	VBROADCASTSS 24(R9)(R8*1), Y14
+	VBROADCASTSS 24(R8)(DI*1), Y14
 	LONG $0x501dc2c4; BYTE $0xd6 // VPDPBUSD     Y14, Y12, Y2
 	LONG $0x5015c2c4; BYTE $0xde // VPDPBUSD     Y14, Y13, Y3
-	VBROADCASTSS 24(R9)(R8*2), Y14
+	VBROADCASTSS 24(R8)(DI*2), Y14
 	LONG $0x501dc2c4; BYTE $0xe6 // VPDPBUSD     Y14, Y12, Y4
 	LONG $0x5015c2c4; BYTE $0xee // VPDPBUSD     Y14, Y13, Y5
-	VBROADCASTSS 24(R9)(R10*1), Y14
+	VBROADCASTSS 24(R8)(R9*1), Y14
 	LONG $0x501dc2c4; BYTE $0xf6 // VPDPBUSD     Y14, Y12, Y6
 	LONG $0x5015c2c4; BYTE $0xfe // VPDPBUSD     Y14, Y13, Y7
-	VBROADCASTSS 24(R11), Y14
+	VBROADCASTSS 24(R10), Y14
 	LONG $0x501d42c4; BYTE $0xc6 // VPDPBUSD     Y14, Y12, Y8
 	LONG $0x501542c4; BYTE $0xce // VPDPBUSD     Y14, Y13, Y9
-	VBROADCASTSS 24(R11)(R8*1), Y14
+	VBROADCASTSS 24(R10)(DI*1), Y14
 	LONG $0x501d42c4; BYTE $0xd6 // VPDPBUSD     Y14, Y12, Y10
 	LONG $0x501542c4; BYTE $0xde // VPDPBUSD     Y14, Y13, Y11
 	VMOVUPS      224(BX), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VPAND        integerConstants<>+0(SB), Y12, Y12
-	VMOVUPS      256(SI), Y13
+	VMOVUPS      256(BX), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VPAND        integerConstants<>+0(SB), Y13, Y13
-	VBROADCASTSS 28(R9), Y14
+	VBROADCASTSS 28(R8), Y14
 	LONG $0x501dc2c4; BYTE $0xc6 // VPDPBUSD     Y14, Y12, Y0
 	LONG $0x5015c2c4; BYTE $0xce // VPDPBUSD     Y14, Y13, Y1
-	VBROADCASTSS 28(R9)(R8*1), Y14
+	VBROADCASTSS 28(R8)(DI*1), Y14
 	LONG $0x501dc2c4; BYTE $0xd6 // VPDPBUSD     Y14, Y12, Y2
 	LONG $0x5015c2c4; BYTE $0xde // VPDPBUSD     Y14, Y13, Y3
-	VBROADCASTSS 28(R9)(R8*2), Y14
+	VBROADCASTSS 28(R8)(DI*2), Y14
 	LONG $0x501dc2c4; BYTE $0xe6 // VPDPBUSD     Y14, Y12, Y4
 	LONG $0x5015c2c4; BYTE $0xee // VPDPBUSD     Y14, Y13, Y5
-	VBROADCASTSS 28(R9)(R10*1), Y14
+	VBROADCASTSS 28(R8)(R9*1), Y14
 	LONG $0x501dc2c4; BYTE $0xf6 // VPDPBUSD     Y14, Y12, Y6
 	LONG $0x5015c2c4; BYTE $0xfe // VPDPBUSD     Y14, Y13, Y7
-	VBROADCASTSS 28(R11), Y14
+	VBROADCASTSS 28(R10), Y14
 	LONG $0x501d42c4; BYTE $0xc6 // VPDPBUSD     Y14, Y12, Y8
 	LONG $0x501542c4; BYTE $0xce // VPDPBUSD     Y14, Y13, Y9
-	VBROADCASTSS 28(R11)(R8*1), Y14
+	VBROADCASTSS 28(R10)(DI*1), Y14
 	LONG $0x501d42c4; BYTE $0xd6 // VPDPBUSD     Y14, Y12, Y10
 	LONG $0x501542c4; BYTE $0xde // VPDPBUSD     Y14, Y13, Y11
-	VBROADCASTSS 36(R9), Y12
+	VBROADCASTSS 36(R8), Y12
 	VPSLLD       $0x03, Y12, Y12
 	VPSUBD       Y12, Y0, Y0
 	VCVTDQ2PS    Y0, Y0
 	VPSUBD       Y12, Y1, Y1
 	VCVTDQ2PS    Y1, Y1
-	VBROADCASTSS 36(R9)(R8*1), Y12
+	VBROADCASTSS 36(R8)(DI*1), Y12
 	VPSLLD       $0x03, Y12, Y12
 	VPSUBD       Y12, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
 	VPSUBD       Y12, Y3, Y3
 	VCVTDQ2PS    Y3, Y3
-	VBROADCASTSS 36(R9)(R8*2), Y12
+	VBROADCASTSS 36(R8)(DI*2), Y12
 	VPSLLD       $0x03, Y12, Y12
 	VPSUBD       Y12, Y4, Y4
 	VCVTDQ2PS    Y4, Y4
 	VPSUBD       Y12, Y5, Y5
 	VCVTDQ2PS    Y5, Y5
-	VBROADCASTSS 36(R9)(R10*1), Y12
+	VBROADCASTSS 36(R8)(R9*1), Y12
 	VPSLLD       $0x03, Y12, Y12
 	VPSUBD       Y12, Y6, Y6
 	VCVTDQ2PS    Y6, Y6
 	VPSUBD       Y12, Y7, Y7
 	VCVTDQ2PS    Y7, Y7
-	VBROADCASTSS 36(R11), Y12
+	VBROADCASTSS 36(R10), Y12
 	VPSLLD       $0x03, Y12, Y12
 	VPSUBD       Y12, Y8, Y8
 	VCVTDQ2PS    Y8, Y8
 	VPSUBD       Y12, Y9, Y9
 	VCVTDQ2PS    Y9, Y9
-	VBROADCASTSS 36(R11)(R8*1), Y12
+	VBROADCASTSS 36(R10)(DI*1), Y12
 	VPSLLD       $0x03, Y12, Y12
 	VPSUBD       Y12, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
@@ -12663,55 +15079,54 @@ group:
 	VCVTDQ2PS    Y11, Y11
 	VPMOVZXWD    (BX), Y12
 	VPSLLD       $0x10, Y12, Y12
-	VPMOVZXWD    16(SI), Y13
+	VPMOVZXWD    16(BX), Y13
 	VPSLLD       $0x10, Y13, Y13
-	VBROADCASTSS 32(R9), Y14
+	VBROADCASTSS 32(R8), Y14
 	VMULPS       Y14, Y12, Y15
 	VFMADD213PS  (AX), Y15, Y0
 	VMOVUPS      Y0, (AX)
 	VMULPS       Y14, Y13, Y0
 	VFMADD213PS  192(AX), Y0, Y1
 	VMOVUPS      Y1, 192(AX)
-	VBROADCASTSS 32(R9)(R8*1), Y0
+	VBROADCASTSS 32(R8)(DI*1), Y0
 	VMULPS       Y0, Y12, Y1
 	VFMADD213PS  32(AX), Y1, Y2
 	VMOVUPS      Y2, 32(AX)
 	VMULPS       Y0, Y13, Y0
 	VFMADD213PS  224(AX), Y0, Y3
 	VMOVUPS      Y3, 224(AX)
-	VBROADCASTSS 32(R9)(R8*2), Y0
+	VBROADCASTSS 32(R8)(DI*2), Y0
 	VMULPS       Y0, Y12, Y1
 	VFMADD213PS  64(AX), Y1, Y4
 	VMOVUPS      Y4, 64(AX)
 	VMULPS       Y0, Y13, Y0
 	VFMADD213PS  256(AX), Y0, Y5
 	VMOVUPS      Y5, 256(AX)
-	VBROADCASTSS 32(R9)(R10*1), Y0
+	VBROADCASTSS 32(R8)(R9*1), Y0
 	VMULPS       Y0, Y12, Y1
 	VFMADD213PS  96(AX), Y1, Y6
 	VMOVUPS      Y6, 96(AX)
 	VMULPS       Y0, Y13, Y0
 	VFMADD213PS  288(AX), Y0, Y7
 	VMOVUPS      Y7, 288(AX)
-	VBROADCASTSS 32(R11), Y0
+	VBROADCASTSS 32(R10), Y0
 	VMULPS       Y0, Y12, Y1
 	VFMADD213PS  128(AX), Y1, Y8
 	VMOVUPS      Y8, 128(AX)
 	VMULPS       Y0, Y13, Y0
 	VFMADD213PS  320(AX), Y0, Y9
 	VMOVUPS      Y9, 320(AX)
-	VBROADCASTSS 32(R11)(R8*1), Y0
+	VBROADCASTSS 32(R10)(DI*1), Y0
 	VMULPS       Y0, Y12, Y1
 	VFMADD213PS  160(AX), Y1, Y10
 	VMOVUPS      Y10, 160(AX)
 	VMULPS       Y0, Y13, Y0
 	VFMADD213PS  352(AX), Y0, Y11
 	VMOVUPS      Y11, 352(AX)
-	ADDQ         $0x28, R9
-	ADDQ         $0x28, R11
+	ADDQ         $0x28, R8
+	ADDQ         $0x28, R10
 	ADDQ         $0x00000120, BX
-	ADDQ         $0x00000120, SI
-	DECQ         DI
+	DECQ         SI
 	JNZ          group
 	VMOVUPS      (AX), Y0
 	VMOVUPS      32(AX), Y1
@@ -12767,7 +15182,7 @@ group:
 
 // func dotInt8AVX512VNNIx1(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
 // Requires: AVX, AVX512F, AVX512VNNI, CMOV, MMX+
-TEXT ·dotInt8AVX512VNNIx1(SB), $192-56
+TEXT ·dotInt8AVX512VNNIx1(SB), $320-56
 	LEAQ 63(SP), AX
 	ANDQ $-64, AX
 	MOVQ panels+40(FP), CX
@@ -12898,7 +15313,7 @@ group:
 
 // func dotInt4AVX512VNNIx1(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
 // Requires: AVX, AVX512F, AVX512VNNI, CMOV, MMX+
-TEXT ·dotInt4AVX512VNNIx1(SB), $192-56
+TEXT ·dotInt4AVX512VNNIx1(SB), $320-56
 	LEAQ 63(SP), AX
 	ANDQ $-64, AX
 	MOVQ panels+40(FP), CX
@@ -13045,7 +15460,7 @@ group:
 
 // func dotInt8AVX512VNNIx2(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
 // Requires: AVX, AVX512F, AVX512VNNI, CMOV, MMX+
-TEXT ·dotInt8AVX512VNNIx2(SB), $320-56
+TEXT ·dotInt8AVX512VNNIx2(SB), $576-56
 	LEAQ 63(SP), AX
 	ANDQ $-64, AX
 	MOVQ panels+40(FP), CX
@@ -13223,7 +15638,7 @@ group:
 
 // func dotInt4AVX512VNNIx2(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
 // Requires: AVX, AVX512F, AVX512VNNI, CMOV, MMX+
-TEXT ·dotInt4AVX512VNNIx2(SB), $320-56
+TEXT ·dotInt4AVX512VNNIx2(SB), $576-56
 	LEAQ 63(SP), AX
 	ANDQ $-64, AX
 	MOVQ panels+40(FP), CX
@@ -13417,7 +15832,7 @@ group:
 
 // func dotInt8AVX512VNNIx3(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
 // Requires: AVX, AVX512F, AVX512VNNI, CMOV, MMX+
-TEXT ·dotInt8AVX512VNNIx3(SB), $448-56
+TEXT ·dotInt8AVX512VNNIx3(SB), $832-56
 	LEAQ 63(SP), AX
 	ANDQ $-64, AX
 	MOVQ panels+40(FP), CX
@@ -13642,7 +16057,7 @@ group:
 
 // func dotInt4AVX512VNNIx3(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
 // Requires: AVX, AVX512F, AVX512VNNI, CMOV, MMX+
-TEXT ·dotInt4AVX512VNNIx3(SB), $448-56
+TEXT ·dotInt4AVX512VNNIx3(SB), $832-56
 	LEAQ 63(SP), AX
 	ANDQ $-64, AX
 	MOVQ panels+40(FP), CX
@@ -13883,7 +16298,7 @@ group:
 
 // func dotInt8AVX512VNNIx4(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
 // Requires: AVX, AVX512F, AVX512VNNI, CMOV, MMX+
-TEXT ·dotInt8AVX512VNNIx4(SB), $576-56
+TEXT ·dotInt8AVX512VNNIx4(SB), $1088-56
 	LEAQ 63(SP), AX
 	ANDQ $-64, AX
 	MOVQ panels+40(FP), CX
@@ -14156,7 +16571,7 @@ group:
 
 // func dotInt4AVX512VNNIx4(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
 // Requires: AVX, AVX512F, AVX512VNNI, CMOV, MMX+
-TEXT ·dotInt4AVX512VNNIx4(SB), $576-56
+TEXT ·dotInt4AVX512VNNIx4(SB), $1088-56
 	LEAQ 63(SP), AX
 	ANDQ $-64, AX
 	MOVQ panels+40(FP), CX
@@ -14445,7 +16860,7 @@ group:
 
 // func dotInt8AVX512VNNIx5(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
 // Requires: AVX, AVX512F, AVX512VNNI, CMOV, MMX+
-TEXT ·dotInt8AVX512VNNIx5(SB), $704-56
+TEXT ·dotInt8AVX512VNNIx5(SB), $1344-56
 	LEAQ 63(SP), AX
 	ANDQ $-64, AX
 	MOVQ panels+40(FP), CX
@@ -14767,7 +17182,7 @@ group:
 
 // func dotInt4AVX512VNNIx5(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
 // Requires: AVX, AVX512F, AVX512VNNI, CMOV, MMX+
-TEXT ·dotInt4AVX512VNNIx5(SB), $704-56
+TEXT ·dotInt4AVX512VNNIx5(SB), $1344-56
 	LEAQ 63(SP), AX
 	ANDQ $-64, AX
 	MOVQ panels+40(FP), CX
@@ -15105,7 +17520,7 @@ group:
 
 // func dotInt8AVX512VNNIx6(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
 // Requires: AVX, AVX512F, AVX512VNNI, CMOV, MMX+
-TEXT ·dotInt8AVX512VNNIx6(SB), $832-56
+TEXT ·dotInt8AVX512VNNIx6(SB), $1600-56
 	LEAQ 63(SP), AX
 	ANDQ $-64, AX
 	MOVQ panels+40(FP), CX
@@ -15474,7 +17889,7 @@ group:
 
 // func dotInt4AVX512VNNIx6(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
 // Requires: AVX, AVX512F, AVX512VNNI, CMOV, MMX+
-TEXT ·dotInt4AVX512VNNIx6(SB), $832-56
+TEXT ·dotInt4AVX512VNNIx6(SB), $1600-56
 	LEAQ 63(SP), AX
 	ANDQ $-64, AX
 	MOVQ panels+40(FP), CX
@@ -15859,7 +18274,7 @@ group:
 
 // func dotInt8AVX512VNNIx7(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
 // Requires: AVX, AVX512F, AVX512VNNI, CMOV, MMX+
-TEXT ·dotInt8AVX512VNNIx7(SB), $960-56
+TEXT ·dotInt8AVX512VNNIx7(SB), $1856-56
 	LEAQ 63(SP), AX
 	ANDQ $-64, AX
 	MOVQ panels+40(FP), CX
@@ -16275,7 +18690,7 @@ group:
 
 // func dotInt4AVX512VNNIx7(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
 // Requires: AVX, AVX512F, AVX512VNNI, CMOV, MMX+
-TEXT ·dotInt4AVX512VNNIx7(SB), $960-56
+TEXT ·dotInt4AVX512VNNIx7(SB), $1856-56
 	LEAQ 63(SP), AX
 	ANDQ $-64, AX
 	MOVQ panels+40(FP), CX
@@ -16707,7 +19122,7 @@ group:
 
 // func dotInt8AVX512VNNIx8(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
 // Requires: AVX, AVX512F, AVX512VNNI, CMOV, MMX+
-TEXT ·dotInt8AVX512VNNIx8(SB), $1088-56
+TEXT ·dotInt8AVX512VNNIx8(SB), $2112-56
 	LEAQ 63(SP), AX
 	ANDQ $-64, AX
 	MOVQ panels+40(FP), CX
@@ -17170,7 +19585,7 @@ group:
 
 // func dotInt4AVX512VNNIx8(out *float32, outStride int, a *byte, groups int, b *uint32, panels *[2]int, n int)
 // Requires: AVX, AVX512F, AVX512VNNI, CMOV, MMX+
-TEXT ·dotInt4AVX512VNNIx8(SB), $1088-56
+TEXT ·dotInt4AVX512VNNIx8(SB), $2112-56
 	LEAQ 63(SP), AX
 	ANDQ $-64, AX
 	MOVQ panels+40(FP), CX

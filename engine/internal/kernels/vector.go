@@ -15,13 +15,14 @@ type (
 // vector cuts work into the tiles that the assembly computes. The assembly
 // checks no bounds: the offsets of panels and runs are trusted.
 type vector struct {
-	name   string
-	lanes  int
-	dot    [F32 + 1][]dotTile // for each format; element i computes i+1 rows
-	mix    []mixTile
-	max    func(x *float32, n int, lanes *[16]float32)
-	expSum func(x *float32, n int, shift float32, lanes *[16]float32)
-	swiGLU func(gate, up *float32, n int)
+	name    string
+	lanes   int
+	dot     [F32 + 1][]dotTile // for each format; element i computes i+1 rows
+	mix     []mixTile
+	wideMix int // tiles of Mix up to this height take two registers of each vector
+	max     func(x *float32, n int, lanes *[16]float32)
+	expSum  func(x *float32, n int, shift float32, lanes *[16]float32)
+	swiGLU  func(gate, up *float32, n int)
 
 	integer *integerKernels
 }
@@ -48,7 +49,11 @@ func (v *vector) Mix(out, weights Rows, b []uint32, runs []Run) {
 	list, pairs := (*[2]int)(unsafe.Pointer(&runs[0])), out.Width/2
 	for r := 0; r < out.Count; {
 		h := height(out.Count-r, len(v.mix))
-		for j := 0; j < pairs; j += v.lanes {
+		words := v.lanes
+		if h <= v.wideMix {
+			words *= 2
+		}
+		for j := 0; j < pairs; j += words {
 			v.mix[h-1](&out.Row(r)[j], out.Stride, &weights.Row(r)[0], weights.Stride, &b[j], pairs, list, len(runs))
 		}
 		r += h

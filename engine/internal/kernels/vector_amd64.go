@@ -6,7 +6,7 @@ import "golang.org/x/sys/cpu"
 
 var (
 	avx2 = vector{
-		name: "AVX2", lanes: 8,
+		name: "AVX2", lanes: 8, wideMix: 3,
 		dot: [...][]dotTile{
 			BF16: {dotBF16AVX2x1, dotBF16AVX2x2, dotBF16AVX2x3, dotBF16AVX2x4, dotBF16AVX2x5, dotBF16AVX2x6},
 			F16:  {dotF16AVX2x1, dotF16AVX2x2, dotF16AVX2x3, dotF16AVX2x4, dotF16AVX2x5, dotF16AVX2x6},
