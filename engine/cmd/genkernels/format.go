@@ -9,9 +9,6 @@ import (
 const (
 	panelWidth = 16
 	lineBytes  = 64
-	// ahead is how far past its loads a kernel prefetches. The processor's own
-	// prefetcher stops at every 4 KiB, and then one core cannot keep memory busy.
-	ahead = 2048
 )
 
 // format mirrors kernels.Format.
@@ -51,8 +48,10 @@ func (s isa) widener(f format) func(from Mem, half int) reg.VecVirtual {
 	}
 }
 
-func prefetch(base reg.Register, bytes int) {
+// prefetch asks for the bytes that lie ahead of a kernel's loads. The processor's own
+// prefetcher stops at every 4 KiB, and then one core cannot keep memory busy.
+func (s isa) prefetch(base reg.Register, bytes int) {
 	for line := 0; line < bytes; line += lineBytes {
-		PREFETCHT0(Mem{Base: base, Disp: ahead + line})
+		PREFETCHT0(Mem{Base: base, Disp: s.ahead + line})
 	}
 }

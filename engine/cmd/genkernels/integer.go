@@ -91,7 +91,7 @@ func (s integerISA) dotInteger(bits, rows int, constants Mem) {
 	Label("group")
 	weightBytes := scalesBytes + panelWidth*groupSize*bits/8
 	for _, b := range panels {
-		prefetch(b, weightBytes)
+		s.prefetch(b, weightBytes)
 	}
 	for _, d := range dots {
 		d.scaleAndAdd(d.multiply())

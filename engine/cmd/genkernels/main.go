@@ -17,17 +17,18 @@ type isa struct {
 	name     string
 	lanes    int // float32 values in a register
 	rows     int // of the tallest tile whose accumulators fit the registers
+	ahead    int // bytes by which prefetches lead loads; the best on a Zen 3 and on an Ice Lake
 	vector   func() reg.VecVirtual
 	and, xor func(a, b, dst Op)
 }
 
 var (
 	avx2 = isa{
-		name: "AVX2", lanes: 8, rows: 6, vector: YMM,
+		name: "AVX2", lanes: 8, rows: 6, ahead: 1024, vector: YMM,
 		and: VPAND, xor: VPXOR,
 	}
 	avx512 = isa{
-		name: "AVX512", lanes: 16, rows: 8, vector: ZMM,
+		name: "AVX512", lanes: 16, rows: 8, ahead: 2048, vector: ZMM,
 		and: func(a, b, dst Op) { VPANDD(a, b, dst) },
 		xor: func(a, b, dst Op) { VPXORD(a, b, dst) },
 	}

@@ -149,7 +149,7 @@ func (s isa) dot(f format, rows int) {
 
 	Label("pair")
 	for _, b := range panels {
-		prefetch(b, f.pairBytes)
+		s.prefetch(b, f.pairBytes)
 	}
 	for half := range 2 {
 		for i, strip := range strips {
@@ -206,7 +206,7 @@ func (s isa) mix(rows int) {
 	MOVQ(Mem{Base: run, Disp: 8}, count)
 
 	Label("vector")
-	prefetch(b, lineBytes)
+	s.prefetch(b, lineBytes)
 	for i := range sums {
 		s.multiplyAdd(sums[i], s.unpack(Mem{Base: b, Disp: i * s.bytes()}, mask), a, 0)
 	}

@@ -22,7 +22,7 @@ func widenFP8() {
 	nibble, magnitude, beyond := table(4), table(5), table(6)
 
 	Label("codes")
-	prefetch(from, lineBytes)
+	avx512.prefetch(from, lineBytes)
 	codes, small, halves := YMM(), YMM(), [2]reg.VecVirtual{YMM(), YMM()}
 	Comment("Unpacking works within each half of a register, which this order undoes.")
 	VPERMQ(U8(0b11_01_10_00), Mem{Base: from}, codes)
@@ -52,7 +52,7 @@ func widenFP4() {
 	VMOVDQU(Mem{Base: param("nibbles")}, nibble)
 
 	Label("group")
-	prefetch(from, lineBytes)
+	avx512.prefetch(from, lineBytes)
 	codes, shifted, scale, halves := XMM(), XMM(), GP64(), [2]reg.VecVirtual{XMM(), XMM()}
 	VMOVQ(Mem{Base: from}, codes)
 	VPSRLW(U8(4), codes, shifted)

@@ -12,6 +12,10 @@ const (
 	// weights, so that both stay in a core's own cache.
 	taskRows  = 64
 	taskWords = 128 << 10
+	// With up to streamRows rows, a kernel reads each weight once, so nothing need stay
+	// in cache, and a task may be longer.
+	streamRows  = 3
+	streamWords = 1 << 20
 
 	// Threads share out panels in twos, which is the widest tile of any kernel.
 	tilePanels = 2
@@ -83,8 +87,11 @@ func (b *Backend) quantise(in kernels.Rows) {
 // share cuts a product into tasks. It makes them few, because a long run of
 // weights is read fastest, and equal for each thread.
 func (b *Backend) share(rows, tiles, words int, run func(s *scratch, rows, tiles interval)) {
-	threads := len(b.scratch)
-	down, across := ceilDiv(rows, taskRows), min(tiles, ceilDiv(words, taskWords*threads)*threads)
+	threads, longest := len(b.scratch), taskWords
+	if rows <= streamRows {
+		longest = streamWords
+	}
+	down, across := ceilDiv(rows, taskRows), min(tiles, ceilDiv(words, longest*threads)*threads)
 	b.workers.do(down*across, 2*words*(rows+fetchCost), func(thread, task int) {
 		run(&b.scratch[thread], piece(rows, down, task/across), piece(tiles, across, task%across))
 	})
