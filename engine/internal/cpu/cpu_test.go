@@ -193,7 +193,6 @@ func benchmarkSteps(b *testing.B, m *model.Model) {
 	r := rand.New(rand.NewPCG(1, 2))
 	pool := backend.Pool{Blocks: streams * blocksEach, BlockTokens: 16}
 	cpu, blocks, tokens := open(b, m, Settings{Pool: pool, Threads: 2, Kernels: kernels.Available()[0]}), scattered(r, pool), randomTokens(r, 256)
-	slices.Sort(blocks)
 	fillPool(r, cpu)
 	var decode []backend.Segment
 	for i := range streams {
