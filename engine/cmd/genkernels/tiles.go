@@ -130,6 +130,23 @@ func nextTile(first, left reg.Register, panels int) {
 	JG(LabelRef("tile"))
 }
 
+// lead returns how many words ahead of its loads a loop should prefetch, which goes round length
+// times for entry i of a list. Short panels and runs are KV blocks, which may lie anywhere, so
+// there it leads to the entry that is a step further down the list.
+func (s isa) lead(list, left reg.Register, i, step int, length reg.Register) reg.Register {
+	const short = 64
+	lead, done := GP64(), fmt.Sprint("led", i)
+	MOVQ(U32(s.ahead/4), lead)
+	CMPQ(length, U8(short))
+	JG(LabelRef(done))
+	CMPQ(left, U8(i+step))
+	JLE(LabelRef(done))
+	MOVQ(Mem{Base: list, Disp: (i + step) * entryBytes}, lead)
+	SUBQ(Mem{Base: list, Disp: i * entryBytes}, lead)
+	Label(done)
+	return lead
+}
+
 // dot multiplies rows of a by a list of panels.
 func (s isa) dot(f format, rows int) {
 	TEXT(fmt.Sprintf("dot%s%sx%d", f.name, s.name, rows), NOSPLIT,
@@ -140,16 +157,20 @@ func (s isa) dot(f format, rows int) {
 
 	Label("tile")
 	strips, panels := s.strips(first, left, rows)
-	a := newCursor(param("a"), byteParam("aStride"), rows)
-	bStride, pairs := byteParam("bStride"), param("pairs")
+	pairs := param("pairs")
+	var leads []reg.Register
+	for i := range panels {
+		leads = append(leads, s.lead(first, left, i, len(panels), pairs))
+	}
+	a, bStride := newCursor(param("a"), byteParam("aStride"), rows), byteParam("bStride")
 	var sums [][2][]reg.VecVirtual
 	for range strips {
 		sums = append(sums, s.accumulators(rows))
 	}
 
 	Label("pair")
-	for _, b := range panels {
-		s.prefetch(b, f.pairBytes)
+	for i, b := range panels {
+		prefetchAt(Mem{Base: b, Index: leads[i], Scale: 4}, f.pairBytes)
 	}
 	for half := range 2 {
 		for i, strip := range strips {
@@ -204,9 +225,10 @@ func (s isa) mix(rows int) {
 	MOVQ(Mem{Base: run}, b)
 	LEAQ(Mem{Base: param("b"), Index: b, Scale: 4}, b)
 	MOVQ(Mem{Base: run, Disp: 8}, count)
+	lead := s.lead(run, left, 0, 1, count)
 
 	Label("vector")
-	s.prefetch(b, lineBytes)
+	prefetchAt(Mem{Base: b, Index: lead, Scale: 4}, 2*lineBytes) // the next tile's line too
 	for i := range sums {
 		s.multiplyAdd(sums[i], s.unpack(Mem{Base: b, Disp: i * s.bytes()}, mask), a, 0)
 	}
