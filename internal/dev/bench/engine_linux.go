@@ -9,7 +9,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"runtime"
 	"slices"
 	"strconv"
@@ -50,7 +49,7 @@ func benchEngine(ctx context.Context, args []string, out io.Writer) error {
 	m := new(match)
 	flags := flag.NewFlagSet("engine", flag.ContinueOnError)
 	flags.IntVar(&m.threads, "threads", min(runtime.GOMAXPROCS(0), 8), "threads of each server")
-	flags.IntVar(&m.trials, "trials", 5, "trials of each server for each figure")
+	flags.IntVar(&m.trials, "trials", 5, "trials of each server for each metric; chat takes half as many")
 	only := flags.String("only", "", "measure one type of weights: bf16, int8 or int4")
 	flags.IntVar(&m.shrink, "shrink", 1, "divide every length by this, to try the benchmark out")
 	flags.StringVar(&m.llamaArgs, "llama-args", "--flash-attn on", "settings of llama-server")
@@ -92,10 +91,10 @@ func (m *match) noteMethod() {
 	}
 	m.page.note("Decode is 1 / TPOT of `%s`, and prefill is uncached tokens / TTFT of `%s`.", m.decodeLoad(), m.prefillLoad())
 	m.page.note("These threads read memory at %s GB/s, by the best of four ways to read 1 GiB. A token counts as its weights, without its KV.", spread(m.bandwidths))
-	m.page.note("Chat is `%s`, with a new prefix in each trial.", m.chatLoad())
+	m.page.note("Chat is `%s`, with a new prefix in each of %d trials.", m.chatLoad(), m.chatTrials())
 	m.page.note("Perplexity is of %d chunks of 512 tokens from Newton's Opticks, scored as llama-perplexity does.", m.perplexityChunks())
 	m.page.note("Memory is the peak RSS over the weights and a pool of %s, which `%s` overflows.", megabytes(smallPool*kvTokenBytes), m.noHits())
-	m.page.note("llama-server has `%s`, and a slot for each stream. It reports `%s`.", m.llamaArgs, m.llamaCPU)
+	m.page.note("llama-server has `%s`, and a slot for each stream. llama.cpp reports `%s`.", m.llamaArgs, m.llamaCPU)
 }
 
 func (m *match) installLlama(ctx context.Context) error {
@@ -181,7 +180,6 @@ func (m *match) oneStream(ctx context.Context) error {
 				return err
 			}
 		}
-		m.llamaCPU = strings.Trim(regexp.MustCompile(`CPU : .*`).FindString(servers[1].log()), "| ")
 		return nil
 	})
 	if err != nil {
@@ -208,10 +206,12 @@ func (m *match) chatLoad() string {
 		chatSessions, 2*chatSessions, 600/m.shrink, 32/m.shrink, max(2, 16/m.shrink))
 }
 
+func (m *match) chatTrials() int { return (m.trials + 1) / 2 }
+
 func (m *match) chat(ctx context.Context) error {
 	var runs pair[[]*result.Summary]
 	err := m.withBoth(ctx, chatSessions, func(servers pair[*contender]) error {
-		for range m.trials {
+		for range m.chatTrials() {
 			if err := m.trial(ctx, servers, &runs, m.chatLoad()); err != nil {
 				return err
 			}

@@ -43,7 +43,8 @@ func (m *match) memory(ctx context.Context) error {
 		return fmt.Errorf("the engine ended:\n%s", server.log())
 	}
 	over := float64(peak)/float64(needed) - 1
-	m.row("Memory over weights and KV pool", percent(over)+" ("+megabytes(peak)+")", "", "", "at most 15%", over <= 0.15)
+	m.row("Memory over weights and KV pool", percent(over)+" ("+megabytes(peak-needed)+")", "", "", "at most 15%", over <= 0.15)
+	m.page.note("In %s the peak RSS is %s, of which %s is pages of the program's own file.", m.weights.name, megabytes(peak), megabytes(child.FileRSS(server.cmd.Process.Pid)))
 	return nil
 }
 

@@ -61,7 +61,7 @@ func (m *match) perplexity(ctx context.Context) error {
 	}
 	chunks := strconv.Itoa(m.perplexityChunks())
 	ours := exec.CommandContext(ctx, "go", "run", "./engine/cmd/perplexity", "-model", engineModel, "-weight-dtype", m.weights.dtype, "-text", text, "-chunks", chunks)
-	theirs := exec.CommandContext(ctx, m.llamaProgram("llama-perplexity"), "--offline", "--model", m.gguf, "--file", text,
+	theirs := exec.CommandContext(ctx, m.llamaProgram("llama-perplexity"), "--offline", "--log-verbosity", "4", "--model", m.gguf, "--file", text,
 		"--chunks", chunks, "--ctx-size", "512", "--threads", strconv.Itoa(m.threads))
 	var values pair[float64]
 	for side, cmd := range []*exec.Cmd{ours, theirs} {
@@ -72,6 +72,7 @@ func (m *match) perplexity(ctx context.Context) error {
 			return fmt.Errorf("%s gave no perplexity (%w):\n%s", cmd, err, said)
 		}
 		values[side], _ = strconv.ParseFloat(string(found[1]), 64) // the pattern matched a number
+		m.llamaCPU = strings.Trim(regexp.MustCompile(`CPU : .*`).FindString(string(said)), "| ")
 	}
 	ratio := values[0] / values[1]
 	target, met := "at most 1", ratio <= 1

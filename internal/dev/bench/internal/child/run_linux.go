@@ -141,3 +141,6 @@ func memory(pid int, file, name string) int64 {
 
 // PeakRSS returns the most memory that a running process has had, in bytes.
 func PeakRSS(pid int) int64 { return memory(pid, "status", "VmHWM") }
+
+// FileRSS returns how much of a running process's memory is mapped from files, in bytes.
+func FileRSS(pid int) int64 { return memory(pid, "status", "RssFile") }
