@@ -220,6 +220,7 @@ linters:
             - github.com/tmbench/tmbench/loadgen
             - github.com/tmbench/tmbench/engine
             - github.com/tmbench/tmbench/internal/engineflags
+            - github.com/tmbench/tmbench/internal/shellwords
         planner:
           list-mode: lax
           files:

@@ -13,12 +13,14 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/tmbench/tmbench/cmd/tmbench/internal/timertick"
 	"github.com/tmbench/tmbench/internal/exit"
 	"github.com/tmbench/tmbench/internal/printable"
 	"github.com/tmbench/tmbench/metrics/result"
 )
 
 func main() {
+	timertick.Shorten()
 	os.Exit(tmbench(os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
 }
 

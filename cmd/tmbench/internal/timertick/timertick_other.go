@@ -1,0 +1,6 @@
+//go:build !windows
+
+package timertick
+
+// Shorten has nothing to do here.
+func Shorten() {}
