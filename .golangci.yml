@@ -285,6 +285,7 @@ linters:
             - github.com/tmbench/tmbench/reporters
             - github.com/tmbench/tmbench/internal/bundled
             - github.com/tmbench/tmbench/internal/exit
+            - github.com/tmbench/tmbench/internal/shellwords
   exclusions:
     presets: [std-error-handling]
 formatters:
