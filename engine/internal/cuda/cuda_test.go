@@ -28,6 +28,12 @@ func TestCheckpointsOfEveryFamilyMatchTheCPU(t *testing.T) {
 				t.Fatal(err)
 			}
 			worst, err := exercise(ptx.NewDevice(ptx.Settings{}), m, 16, kvformat.BF16, modelTolerance)
+			if m.MoE != nil || m.MLA != nil {
+				if err == nil || !strings.Contains(err.Error(), "has no CUDA kernels") {
+					t.Errorf("experts and MLA must be refused, but the error is %v", err)
+				}
+				return
+			}
 			if err != nil {
 				t.Error(err)
 			}
