@@ -69,6 +69,7 @@ func (d device) likeServer(s scheduler.Settings) scheduler.Settings {
 		s.Ranks, s.Stages = b.Machine.Layout.Ranks(), b.Machine.Layout.Stages()
 		// A pipeline has its own batches in flight, and a calibration says whether its server plans ahead.
 		s.PlanAhead = s.Stages == 1 && (!b.Machine.Calibration.Given() || b.Machine.Calibration.PlanAhead == 1)
+		s.Slots = b.Machine.Calibration.Slots == 1
 		s.MaxBatch *= s.Ranks // the flag is for each, as vLLM's --max-num-seqs is
 	}
 	return s

@@ -76,6 +76,8 @@ type Calibration struct {
 	Costs Costs `json:"-"`
 	// PlanAhead is 1 if the server plans each step while the one before it runs, and else 0.
 	PlanAhead float64 `json:"-"`
+	// Slots is 1 if the server shares a request's KV only once its reply has ended, as llama-server does, and else 0.
+	Slots float64 `json:"-"`
 	// TTFTError and TPOTError are relative, on runs or requests that the costs were not fitted on.
 	// They are 0 if they were not measured.
 	TTFTError float64 `json:"ttft_error"`
@@ -94,8 +96,8 @@ func (c *Calibration) fields() (names []string, values []*float64) {
 	for i := range c.Costs {
 		values = append(values, &c.Costs[i])
 	}
-	return slices.Concat(costNames[:], []string{"plan-ahead", "ttft-error", "tpot-error", "runs", "confounded", "context", "in-flight"}),
-		append(values, &c.PlanAhead, &c.TTFTError, &c.TPOTError, &c.Runs, &c.Confounded, &c.Context, &c.InFlight)
+	return slices.Concat(costNames[:], []string{"plan-ahead", "slots", "ttft-error", "tpot-error", "runs", "confounded", "context", "in-flight"}),
+		append(values, &c.PlanAhead, &c.Slots, &c.TTFTError, &c.TPOTError, &c.Runs, &c.Confounded, &c.Context, &c.InFlight)
 }
 
 // String returns the text that Set reads, as in step=0.008,prefill=2.5e-05.
@@ -140,6 +142,9 @@ func (*Calibration) Type() string { return "COSTS" }
 func (c *Calibration) Check() error {
 	if c.PlanAhead != 0 && c.PlanAhead != 1 {
 		return fmt.Errorf("plan-ahead must be 0 or 1, not %g", c.PlanAhead)
+	}
+	if c.Slots != 0 && c.Slots != 1 {
+		return fmt.Errorf("slots must be 0 or 1, not %g", c.Slots)
 	}
 	names, values := c.fields()
 	for i, v := range values {

@@ -100,6 +100,9 @@ func fit(ctx context.Context, paths []string, s engine.Settings, known calibrati
 	s.Backend, s.Calibration = engineflags.Sim, found.Calibration
 	s.MaxBatch, s.PrefillChunk = found.Server.MaxBatch, found.Server.PrefillChunk
 	s.NoPrefixCache = s.NoPrefixCache || m.noPrefixCache
+	if m.slots {
+		s.Calibration.Slots = 1
+	}
 	if s.CacheBytes == 0 {
 		s.CacheTokens = cmp.Or(s.CacheTokens, found.Server.CacheTokens)
 	}
@@ -117,6 +120,9 @@ func describe(log io.Writer, m *measured, found *calibration.Result) {
 	}
 	if found.Server.PlanAhead {
 		order += ", steps planned one ahead"
+	}
+	if m.slots {
+		order += ", no prefix shared while in flight"
 	}
 	c := found.Calibration
 	fmt.Fprintf(log, "calibrated on %s in %s of %s: a batch of up to %d, chunks of %d tokens, %s; held-out error %s in TTFT and %s in TPOT\n",

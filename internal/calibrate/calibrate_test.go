@@ -108,6 +108,22 @@ func TestAFitPredictsAnotherWorkloadAndLoad(t *testing.T) {
 	}
 }
 
+// On llama-server, three first turns that came together each computed their shared prefix.
+func TestOnlyLlamaServerKeepsARunningPrefixToItself(t *testing.T) {
+	runs := measure(t, "--backend sim", random("uniform(32,320)", "16"), 2)
+	chat := must(workloads.Defaults("chat"))
+	chat.Prefixes, chat.Turns = 1, workloads.Fixed(1)
+	for server, shares := range map[string]bool{"vllm": true, "llamacpp": false} {
+		rewrite(t, filepath.Join(runs, "2"), func(info *result.RunInfo) { info.Endpoint.Server = server })
+		fitted := must(Fits{}.Args(t.Context(), []string{runs}, "", io.Discard))
+		together := simulate(t, fitted, chat, loadgen.Load{Concurrency: 3, Requests: 3}, "")
+		inTurn := simulate(t, fitted, chat, loadgen.Load{Concurrency: 1, Requests: 3}, "")
+		if *together.Cache.HitRate > 0.3 != shares || *inTurn.Cache.HitRate < 0.3 {
+			t.Errorf("%s: the hit rate is %.2f together, and %.2f in turn", server, *together.Cache.HitRate, *inTurn.Cache.HitRate)
+		}
+	}
+}
+
 func TestOneLoadAndLengthCannotTellTheCostsApart(t *testing.T) {
 	var log bytes.Buffer
 	runs := measure(t, "--backend sim", random("200", "16"), 1)

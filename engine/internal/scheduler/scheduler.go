@@ -50,6 +50,7 @@ type Settings struct {
 	Intake       func(promptTokens int) time.Duration // nil is none
 	PlanAhead    bool
 	PrefillFirst bool
+	Slots        bool
 }
 
 // Scheduler feeds one back end.
@@ -211,7 +212,7 @@ func (s *Scheduler) admit() bool {
 		s.Wake() // it may join the next step, even if this one is empty
 		return false
 	}
-	if s.PrefixCache && slices.ContainsFunc(s.running, func(r *Sequence) bool { return r.leads(q, s.Pool) }) {
+	if s.PrefixCache && !s.Slots && slices.ContainsFunc(s.running, func(r *Sequence) bool { return r.leads(q, s.Pool) }) {
 		return false
 	}
 	if !s.allocate(q) {
@@ -239,7 +240,9 @@ func (s *Scheduler) advance(next []backend.Token) {
 	}
 	for i, q := range s.owners {
 		q.computed += len(s.batch[i].Tokens)
-		s.cache.Publish(&q.table, q.tokens[:q.computed])
+		if !s.Slots {
+			s.cache.Publish(&q.table, q.tokens[:q.computed])
+		}
 		if q.pending() > 0 {
 			continue
 		}
@@ -252,6 +255,7 @@ func (s *Scheduler) advance(next []backend.Token) {
 			s.totals.GeneratedTokens++
 		}
 		if q.result.Stopped || q.generated() == q.request.MaxTokens {
+			s.freeSlot(q)
 			s.end(q, nil)
 		}
 	}

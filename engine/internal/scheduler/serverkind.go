@@ -12,6 +12,9 @@ import "slices"
 //
 // PrefillFirst is SGLang's order of steps. While a prompt can run, the sequences that
 // decode stand still, where vLLM and this engine give each a token in the same step.
+//
+// Slots is llama-server's cache. A sequence's KV is its own until its reply ends, so
+// requests that are in flight together each compute the prefix that they share.
 
 // enqueue puts a new sequence in the queue, which is in the order of becoming ready.
 func (s *Scheduler) enqueue(q *Sequence) {
@@ -38,6 +41,13 @@ func (s *Scheduler) inIntake(q *Sequence) bool {
 // missedPlan reports whether a sequence came after this step would have been planned.
 func (s *Scheduler) missedPlan(q *Sequence) bool {
 	return s.PlanAhead && !s.idle && len(s.running) > 0 && q.ready.After(s.lastPlan)
+}
+
+// freeSlot offers a finished sequence's KV to others, if it has been kept from them so far.
+func (s *Scheduler) freeSlot(q *Sequence) {
+	if s.Slots {
+		s.cache.Publish(&q.table, q.tokens[:q.computed])
+	}
 }
 
 // deferDecodes takes the decoding sequences out of a batch that has a prompt.

@@ -29,6 +29,7 @@ func TestTokensComeWhenEachKindOfServerWouldMakeThem(t *testing.T) {
 	type arrival struct{ at, prompt, reply int } // the first in ms
 	perToken := func(tokens int) time.Duration { return time.Duration(tokens) * time.Millisecond }
 	two := []arrival{{0, 4, 5}, {5, 16, 2}}
+	sharing := []arrival{{0, 17, 4}, {35, 17, 1}, {99, 17, 1}} // while the first decodes, and after it
 	for name, c := range map[string]struct {
 		settings Settings
 		arrivals []arrival
@@ -38,6 +39,8 @@ func TestTokensComeWhenEachKindOfServerWouldMakeThem(t *testing.T) {
 		"prefill first stops the other":     {Settings{PrefillFirst: true}, two, [][]int{{10, 40, 50, 60, 70}, {30, 40}}},
 		"planning ahead costs one step":     {Settings{PlanAhead: true}, two, [][]int{{10, 20, 30, 40, 50}, {40, 50}}},
 		"and none on an idle server":        {Settings{PlanAhead: true}, []arrival{{0, 4, 1}, {5, 4, 1}, {99, 4, 1}}, [][]int{{10}, {20}, {109}}},
+		"a running prefix is shared":        {Settings{PrefixCache: true}, sharing, [][]int{{30, 40, 50, 60}, {50}, {109}}},
+		"but in a slot only once it ends":   {Settings{PrefixCache: true, Slots: true}, sharing, [][]int{{30, 40, 50, 60}, {70}, {109}}},
 		"intake wakes an idle server":       {Settings{Intake: perToken}, []arrival{{0, 7, 2}}, [][]int{{17, 27}}},
 		"intake holds up no running one":    {Settings{Intake: perToken}, two, [][]int{{14, 24, 34, 44, 54}, {44, 54}}},
 		"nor a shorter one that came later": {Settings{Intake: perToken}, []arrival{{0, 48, 1}, {1, 2, 1}}, [][]int{{108}, {13}}},
