@@ -58,7 +58,7 @@ e2e-full:
 	GOOS=darwin GOARCH=arm64 go vet ./...
 	internal/dev/tools/debian.sh ip iproute2
 	internal/dev/tools/wine.sh "$(TOOLS)/wine"
-	internal/dev/tools/install.sh kubernetes dynamo litellm exporters agents ollama sglang-router
+	internal/dev/tools/install.sh llama-native kubernetes dynamo litellm exporters agents ollama sglang-router
 	go test -tags e2e -count 1 -v -run TestFitOnRealGPUs ./engine/calibration
 	go test -count 1 -v -timeout 1h $(FIT) -full
 	$(MAKE) e2e E2E_FLAGS=-full

@@ -1,13 +1,12 @@
 # The bundled engine, llama-server and Ollama, serving SmolLM2-135M-Instruct on two CPU cores.
 # Run it in the folder where the servers and the model are installed:
 #
-#   internal/dev/tools/install.sh llama model ollama
+#   internal/dev/tools/install.sh llama-native model ollama
 #   repository=$PWD && cd "$(internal/dev/tools/install.sh path)"
 #   tmbench suite "$repository/docs/suites/cpu-servers.yaml" --out "$repository/runs/cpu-servers"
 #
 # Each server has the same weights and KV cache in 16 bits (bf16 in the engine, f16 in the GGUF file),
 # two threads, and four slots of 1,024 tokens. The others run under nice, as the bundled engine does.
-# The llama-server that install.sh fetches is built for SSE3 only, so one built for the processor is likely faster.
 trials: 3
 exclusive: false # all three fit in memory together, so their trials are interleaved
 extra-body: {temperature: 0}
@@ -18,7 +17,7 @@ targets:
     engine-args: --model HuggingFaceTB/SmolLM2-135M-Instruct --backend cpu --threads 2 --max-batch 4 --context 1024 --cache-tokens 4096
   - name: llama-server
     url: http://127.0.0.1:18080
-    start: [nice, -n, 10, llama/bin/llama-server, --model, model.gguf, --alias, smollm2, --host, 127.0.0.1, --port, 18080,
+    start: [nice, -n, 10, llama-native/bin/llama-server, --model, model.gguf, --alias, smollm2, --host, 127.0.0.1, --port, 18080,
       --threads, 2, --parallel, 4, --ctx-size, 4096, --flash-attn, "on", --no-ui, --offline]
   - name: ollama
     url: http://127.0.0.1:18434
