@@ -151,10 +151,13 @@ func TestDecodeTakesOverFromAHungPrefillUntilItRecovers(t *testing.T) {
 	warm, _ := p.prefill.Submit(t.Context(), scheduler.Request{Prompt: prompt, MaxTokens: 1})
 	collect(warm)
 	q := p.submit(t.Context(), prompt, 5)
-	p.until("prefill has promised its cached blocks", func() bool { return p.decode.Stats().RemoteTokens == 28 })
+	p.until("prefill has promised its cached blocks", func() bool { return link.charged.Load() > 0 && p.decode.Stats().Running == 1 })
 	p.monitor.Set(true)
 	if reply, result := collect(q); !slices.Equal(reply, expected(prompt, 5)) || result.Err != nil || result.Cached != 0 {
 		t.Errorf("got %v with %+v", reply, result)
+	}
+	if totals := p.decode.Stats().Totals; totals.CachedTokens != 0 || totals.RemoteTokens != 0 {
+		t.Errorf("blocks that never came count as hits: %+v", totals)
 	}
 	p.ask(tokens(100, 30), 5)
 	var page bytes.Buffer

@@ -82,15 +82,13 @@ func (s *Scheduler) runTransfers() {
 		}
 		q.computed, q.transfer.wait, q.transfer.queued = p.Computed, p.Wait, p.Queued
 		s.cache.Publish(&q.table, q.tokens[:q.computed])
-		if more := p.Reused - q.result.Cached; more > 0 && !q.preempted {
+		// What the other process has cached is a hit only once it has come.
+		if more := min(p.Reused, q.computed) - q.result.Cached; more > 0 && !q.preempted {
 			q.result.Cached += more
 			s.totals.CachedTokens += more
 			s.totals.RemoteTokens += more
 		}
 		if p.Done {
-			if !q.preempted { // what the other process had cached, and then never sent, was no hit
-				q.result.Cached = min(q.result.Cached, q.computed)
-			}
 			q.transfer.close()
 		}
 		return false
