@@ -288,6 +288,9 @@ linters:
             - github.com/tmbench/tmbench/internal/shellwords
   exclusions:
     presets: [std-error-handling]
+    rules:
+      # avo's instructions are meant to be imported so, and then read as assembly.
+      - {path: engine/cmd/genkernels/, linters: [revive], text: dot-imports}
 formatters:
   enable: [gofmt, goimports]
 issues:

@@ -21,8 +21,11 @@ gpu-check: bin/gpu-check
 bin/gpu-check:
 	CGO_ENABLED=0 GOOS=linux go build -trimpath -o $@ ./engine/cmd/gpucheck
 
+# It is a module of its own, so that avo is no dependency of tmbench.
+GENKERNELS = engine/cmd/genkernels
 test:
 	go test ./...
+	go test -C $(GENKERNELS) .
 
 RACE = ./...
 # On several processors the detector can crash in a synctest bubble (golang/go#78156).
@@ -36,6 +39,7 @@ lint:
 	go vet -tags e2e ./...
 	GOOS=windows go vet ./...
 	"$(TOOLS)/lint/bin/golangci-lint" run --allow-parallel-runners
+	cd $(GENKERNELS) && go vet . && "$(TOOLS)/lint/bin/golangci-lint" run --allow-parallel-runners
 	"$(TOOLS)/venv/bin/ruff" check --config internal/dev/tools/ruff.toml $(PYTHON_SOURCES)
 	"$(TOOLS)/venv/bin/ruff" format --check --config internal/dev/tools/ruff.toml $(PYTHON_SOURCES)
 	"$(TOOLS)/venv/bin/mypy" --strict --config-file internal/dev/tools/mypy.ini $(PYTHON_SOURCES)

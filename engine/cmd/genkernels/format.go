@@ -50,7 +50,9 @@ func (s isa) widener(f format) func(from Mem, half int) reg.VecVirtual {
 
 // prefetch asks for the bytes that lie ahead of a kernel's loads. The processor's own
 // prefetcher stops at every 4 KiB, and then one core cannot keep memory busy.
-func (s isa) prefetch(base reg.Register, bytes int) { prefetchAt(Mem{Base: base, Disp: s.ahead}, bytes) }
+func (s isa) prefetch(base reg.Register, bytes int) {
+	prefetchAt(Mem{Base: base, Disp: s.ahead}, bytes)
+}
 
 func prefetchAt(from Mem, bytes int) {
 	for line := 0; line < bytes; line += lineBytes {
