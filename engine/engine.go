@@ -31,6 +31,8 @@ import (
 
 const (
 	headerTimeout = 30 * time.Second
+	// headerBytes bounds what each waiting request holds. net/http would allow 1 MiB.
+	headerBytes = 8 << 10
 	// shutdownGrace is how long clients get to read that the engine has stopped.
 	shutdownGrace = time.Second
 )
@@ -54,8 +56,12 @@ func start(ctx context.Context, s Settings, c clock.Clock, progress io.Writer, o
 	if err != nil {
 		return nil, err
 	}
-	e.server = &http.Server{Handler: e.role.handler(e.model, e.device.settings), ReadHeaderTimeout: headerTimeout}
+	e.server = httpServer(e.role.handler(e.model, e.device.settings))
 	return e, nil
+}
+
+func httpServer(handler http.Handler) *http.Server {
+	return &http.Server{Handler: handler, ReadHeaderTimeout: headerTimeout, MaxHeaderBytes: headerBytes}
 }
 
 // assemble returns all of an engine but its HTTP server.

@@ -30,12 +30,12 @@ func NewRouter(s Settings, urls []string) (*Router, error) {
 	if err := router.Check(policy); err != nil {
 		return nil, err
 	}
-	routes := router.New(policy, urls, s.APIKey)
+	routes := router.New(policy, urls, s.APIKey, s.MaxBatch+s.MaxQueue)
 	return &Router{
 		Log:         io.Discard,
 		routes:      routes,
 		description: fmt.Sprintf("%d replicas behind the %s router", len(urls), policy),
-		server:      &http.Server{Handler: routes, ReadHeaderTimeout: headerTimeout},
+		server:      httpServer(routes),
 		deserted:    make(chan struct{}, 1),
 	}, nil
 }

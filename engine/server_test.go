@@ -125,3 +125,12 @@ func words(seed uint64, n int) string {
 func user(text string) openai.ChatCompletionMessage {
 	return openai.ChatCompletionMessage{Role: openai.ChatMessageRoleUser, Content: text}
 }
+
+func TestLongHeadersAreRefused(t *testing.T) {
+	s := start(t, nil)
+	for size, want := range map[int]int{7 << 10: http.StatusOK, 16 << 10: http.StatusRequestHeaderFieldsTooLarge} {
+		if got, _ := s.fetch(http.MethodGet, "/health?"+strings.Repeat("a", size), ""); got != want {
+			t.Errorf("%d bytes got %d, want %d", size, got, want)
+		}
+	}
+}

@@ -97,7 +97,7 @@ var sameOrigin = http.NewCrossOriginProtection()
 
 // Handler returns the handler of all routes. An empty key lets anyone in.
 func Handler(m Model, key string) http.Handler {
-	return &server{Model: m, key: key, started: time.Now(), meters: newMeters(m), stored: conversation.NewStore(storedBytes), intake: NewIntake()}
+	return &server{Model: m, key: key, started: time.Now(), meters: newMeters(m), stored: conversation.NewStore(storedBytes), intake: NewIntake(m.Scheduler.MaxBatch + m.Scheduler.MaxQueue)}
 }
 
 func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {

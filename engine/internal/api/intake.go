@@ -10,6 +10,8 @@ import (
 
 	"github.com/buger/jsonparser"
 	"golang.org/x/sync/semaphore"
+
+	"github.com/tmbench/tmbench/engine/internal/scheduler"
 )
 
 // A body waits twice: unread, until there is room for its bytes, and then until there is room
@@ -29,10 +31,19 @@ const (
 	// as this many bytes of text, and a body may have only so many besides its token ids.
 	valueBytes = 32
 	maxValues  = 1 << 18
+
+	// Even a body that waits unread has a connection, at some 60 KB. So the lanes hold only as many
+	// requests as the server could run and queue, or this many if that is more.
+	leastPlaces = 4096
+	// refusedTimeout is how long the body of one more is read and dropped, so that its client gets to read the refusal.
+	refusedTimeout = 200 * time.Millisecond
 )
 
 // An Intake bounds the memory of the requests that are not yet tokenized.
-type Intake struct{ small, large lane }
+type Intake struct {
+	small, large lane
+	places       *semaphore.Weighted // in both lanes together
+}
 
 type lane struct{ reading, parsing gate }
 
@@ -43,11 +54,12 @@ type gate struct {
 
 func newGate(size int64) gate { return gate{semaphore.NewWeighted(size), size} }
 
-// NewIntake returns an empty one.
-func NewIntake() *Intake {
+// NewIntake returns an empty one, for a server that runs and queues so many requests.
+func NewIntake(capacity int) *Intake {
 	return &Intake{
-		small: lane{newGate(readingBytes), newGate(smallParsingBytes)},
-		large: lane{newGate(readingBytes), newGate(parsingBytes)},
+		places: semaphore.NewWeighted(int64(max(leastPlaces, capacity))),
+		small:  lane{newGate(readingBytes), newGate(smallParsingBytes)},
+		large:  lane{newGate(readingBytes), newGate(parsingBytes)},
 	}
 }
 
@@ -66,6 +78,15 @@ func (t *turn) enter(ctx context.Context, g gate, size int64) error {
 		t.releases = append(t.releases, func() { g.Release(size) })
 	}
 	return err
+}
+
+// takePlace never waits: a request that finds no place is refused.
+func (t *turn) takePlace() bool {
+	ok := t.intake.places.TryAcquire(1)
+	if ok {
+		t.releases = append(t.releases, func() { t.intake.places.Release(1) })
+	}
+	return ok
 }
 
 func (t *turn) end() {
@@ -132,6 +153,10 @@ func (t *turn) read(w http.ResponseWriter, r *http.Request) ([]byte, *apiError) 
 	body, err := t.readInTurn(w, r)
 	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
 		return nil, failure(http.StatusRequestEntityTooLarge, "request_too_large", "the body is over the limit of %d MiB", maxBodyBytes>>20)
+	} else if errors.Is(err, scheduler.ErrFull) {
+		w.Header().Set("Connection", "close")
+		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(refusedTimeout))
+		return nil, unavailable(err)
 	} else if err != nil {
 		return nil, failure(http.StatusBadRequest, "invalid_json", "the body did not arrive whole: %v", err)
 	}
@@ -145,6 +170,9 @@ func (t *turn) readInTurn(w http.ResponseWriter, r *http.Request) ([]byte, error
 	head, err := io.ReadAll(io.LimitReader(limited, tinyBodyBytes))
 	if err != nil || len(head) < tinyBodyBytes {
 		return head, err
+	}
+	if !t.takePlace() {
+		return nil, scheduler.ErrFull
 	}
 	size := r.ContentLength
 	if size < 0 || size > maxBodyBytes {

@@ -71,6 +71,36 @@ func TestLargeBodiesAreTokenizedAFewAtATime(t *testing.T) {
 	})
 }
 
+func TestOnlySoManyBodiesWaitUnread(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const extra = 3
+		handler, _ := parrot{}.serve(t)
+		reading := handler.(*server).intake.small.reading
+		if !reading.TryAcquire(readingBytes) {
+			t.Fatal("the lane is not empty")
+		}
+		body, statuses := `{"prompt":"`+strings.Repeat("a", tinyBodyBytes)+`"}`, make(chan int, leastPlaces+extra)
+		for range cap(statuses) {
+			go func() { statuses <- postText(handler, "/tokenize", body) }()
+		}
+		synctest.Wait()
+		if len(statuses) != extra {
+			t.Errorf("%d were answered at once, want %d", len(statuses), extra)
+		}
+		reading.Release(readingBytes)
+		got := map[int]int{}
+		for range cap(statuses) {
+			got[<-statuses]++
+		}
+		if got[http.StatusTooManyRequests] != extra || got[http.StatusOK] != leastPlaces {
+			t.Errorf("the statuses are %v", got)
+		}
+		if status := postText(handler, "/tokenize", body); status != http.StatusOK {
+			t.Errorf("afterwards one got %d", status)
+		}
+	})
+}
+
 func TestABodyOfTooManyValuesIsRefusedUnparsed(t *testing.T) {
 	handler, _ := parrot{}.serve(t)
 	for _, value := range []string{"{}", "null", "1"} {

@@ -120,7 +120,7 @@ func TestSessionKeys(t *testing.T) {
 
 // The choice is on the path of TTFT. This prompt is of some 100,000 tokens.
 func BenchmarkCacheAwareChoice(b *testing.B) {
-	r, body := New(CacheAware, make([]string, 8), ""), chat("", slices.Repeat([]string{"turn"}, 600)...)
+	r, body := New(CacheAware, make([]string, 8), "", 0), chat("", slices.Repeat([]string{"turn"}, 600)...)
 	b.SetBytes(int64(len(body)))
 	for b.Loop() {
 		index, _ := r.Acquire(Query{Prefixes: prefixes(body)})

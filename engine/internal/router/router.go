@@ -54,11 +54,11 @@ func Check(name string) error {
 }
 
 // New returns a router with the policy of that name, which has passed Check. The
-// replicas take the same key as it does.
-func New(name string, urls []string, key string) *Router {
+// replicas take the same key as it does, and each runs and queues capacity requests.
+func New(name string, urls []string, key string, capacity int) *Router {
 	const idleConnections = 4096 // a burst must not close what the next one needs
 	r := &Router{
-		Balancer: NewBalancer(name), front: api.Front{Key: key}, intake: api.NewIntake(), kept: semaphore.NewWeighted(keptBytes),
+		Balancer: NewBalancer(name), front: api.Front{Key: key}, intake: api.NewIntake(capacity * len(urls)), kept: semaphore.NewWeighted(keptBytes),
 		transport: &http.Transport{MaxIdleConnsPerHost: idleConnections, DisableCompression: true},
 	}
 	for _, url := range urls {

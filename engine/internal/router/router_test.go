@@ -32,7 +32,7 @@ func newRig(t *testing.T, policy string, replicas ...http.HandlerFunc) *rig {
 		t.Cleanup(s.Close)
 		r.backends, urls = append(r.backends, s), append(urls, s.URL)
 	}
-	r.Router = New(policy, urls, "sesame")
+	r.Router = New(policy, urls, "sesame", 0)
 	r.door = httptest.NewServer(r.Router)
 	t.Cleanup(r.Close)
 	t.Cleanup(r.door.Close)
