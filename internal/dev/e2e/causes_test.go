@@ -165,7 +165,7 @@ func TestCausesOnLlamaServer(t *testing.T) {
 		t.Skip("llama-server takes a minute for this: make e2e-full")
 	}
 	// One thread, since two spin while they wait for each other on a busy machine.
-	u, _ := serve(t, tool(t, "llama/bin/llama-server"), "--model", tool(t, "model.gguf"), "--threads", "1", "--parallel", "1", "--cache-ram", "0", "--no-ui", "--offline")
+	u, _ := serve(t, tool(t, "llama-native/bin/llama-server"), "--model", tool(t, "model.gguf"), "--threads", "1", "--parallel", "1", "--cache-ram", "0", "--no-ui", "--offline")
 	const flags = "--prefixes 1 --prefix-tokens 80 --input-tokens 30 --output-tokens 4 --concurrency 1 --sessions 1 --requests 12"
 	eachSeed(t, "healthy", func(t *testing.T, seed string) {
 		s, _ := expectCause(t, "", seed, flags, u)

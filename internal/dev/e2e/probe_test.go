@@ -165,7 +165,7 @@ func TestProbeOnLlamaServer(t *testing.T) {
 		t.Skip("llama-server takes a minute for this: make e2e-full")
 	}
 	start := func(t *testing.T, slots int, hostMiB string) string {
-		url, _ := serve(t, tool(t, "llama/bin/llama-server"), "--model", tool(t, "model.gguf"), "--threads", "1", "--no-ui", "--offline",
+		url, _ := serve(t, tool(t, "llama-native/bin/llama-server"), "--model", tool(t, "model.gguf"), "--threads", "1", "--no-ui", "--offline",
 			"--flash-attn", "on", "--parallel", strconv.Itoa(slots), "--ctx-size", strconv.Itoa(1024*slots), "--cache-ram", hostMiB)
 		return url
 	}
