@@ -15,7 +15,7 @@ import (
 // cannot, and then leaves the time with the costs that every server has.
 var reluctance = timing.Costs{
 	timing.StepCost: 0.002, timing.DecodeCost: 0.005, timing.PrefillCost: 0.002, timing.RequestCost: 0.005,
-	timing.DecodeContextCost: 0.01, timing.PrefillContextCost: 0.01, timing.PromptStepCost: 0.01, timing.ShortContextCost: 0.01,
+	timing.DecodeContextCost: 0.01, timing.PrefillContextCost: 0.01, timing.PromptStepCost: 0.01,
 	timing.InputCost: 0.03, timing.LargeStepCost: 0.03,
 }
 
@@ -189,7 +189,7 @@ func confounded(sc score) (costs []timing.Cost) {
 	normal.Mul(slopes.T(), slopes)
 	err := inflation.Inverse(&normal)
 	for j := range n {
-		if c := timing.Cost(j); (c == timing.LargeStepCost || c == timing.ShortContextCost) && sc.costs[j] == 0 {
+		if timing.Cost(j) == timing.LargeStepCost && sc.costs[j] == 0 {
 			continue // many servers have none, or never take such a step
 		}
 		if err != nil || inflation.At(j, j) > 1/(distinct*distinct) {

@@ -27,7 +27,6 @@ type replayed struct {
 // Each token of that is the request's index, by which Step knows whose segment it has.
 type replay struct {
 	*run
-	server  Server
 	costs   timing.Costs
 	clock   *clock.Virtual
 	due     arrivals
@@ -51,7 +50,7 @@ var epoch = time.Unix(1, 0)
 func duration(seconds float64) time.Duration { return time.Duration(seconds * float64(time.Second)) }
 
 func (r *run) replay(s Server, costs timing.Costs) []replayed {
-	p := &replay{run: r, server: s, costs: costs, clock: clock.NewVirtual(epoch), flights: make([]flight, len(r.Requests)), out: make([]replayed, len(r.Requests))}
+	p := &replay{run: r, costs: costs, clock: clock.NewVirtual(epoch), flights: make([]flight, len(r.Requests)), out: make([]replayed, len(r.Requests))}
 	for _, i := range r.unprompted {
 		p.send(i, epoch.Add(r.Requests[i].Sent))
 	}
@@ -121,9 +120,6 @@ func (p *replay) Step(batch []backend.Segment) ([]backend.Token, error) {
 		if s.Sampling != nil {
 			p.next = append(p.next, s.Tokens[0])
 		}
-	}
-	if !p.server.LlamaCPP {
-		counts[timing.ShortContextCost] = 0
 	}
 	p.lastStep = p.costs.Step(counts)
 	addTo(&p.work, p.lastStep, 1)

@@ -17,15 +17,12 @@ type Server struct {
 	PrefillFirst bool
 	// PlanAhead is set if each step is planned while the one before it runs, so that a new request waits one step more.
 	PlanAhead bool
-	// LlamaCPP is set if short prompts may have a cost of their own, timing.ShortContextCost.
-	LlamaCPP bool
 }
 
 // Known is what the user or the server has said. Whatever is zero is learned.
 type Known struct {
 	MaxBatch, PrefillChunk, CacheTokens int
 	PrefillFirst                        *bool
-	LlamaCPP                            bool
 }
 
 // These stand where the runs show nothing else. They are the engine's own defaults.
@@ -93,7 +90,7 @@ func (k Known) orders(s Server, l load) (servers []Server) {
 func (k Known) first(l load) Server {
 	return Server{
 		MaxBatch: cmp.Or(k.MaxBatch, max(usualBatch, 2*l.decoding)), PrefillChunk: cmp.Or(k.PrefillChunk, usualChunk),
-		CacheTokens: k.CacheTokens, PrefillFirst: k.PrefillFirst != nil && *k.PrefillFirst, LlamaCPP: k.LlamaCPP,
+		CacheTokens: k.CacheTokens, PrefillFirst: k.PrefillFirst != nil && *k.PrefillFirst,
 	}
 }
 

@@ -22,18 +22,9 @@ const (
 	RequestCost                    // of a request, outside the step loop
 	InputCost                      // the same, for each token of its prompt, cached or not
 	LargeStepCost                  // more, of a step with a prompt that is too large for vLLM's CUDA graphs
-	ShortContextCost               // more than PrefillContextCost, where a prompt is too short for llama.cpp's tiled attention
 )
 
-const (
-	// tiledTokens is the fewest prompt tokens that llama.cpp's attention computes in tiles on a CPU. Fewer go one by one.
-	tiledTokens = 64
-	// untiledOverhead is what each of those takes to set up, in tokens attended to, as measured on build 9222.
-	// Runs without cache hits have no short prompt with a long context, so a fit could not learn it.
-	untiledOverhead = 80
-)
-
-var costNames = [...]string{"step", "decode", "decode-context", "prompt-step", "prefill", "prefill-context", "request", "input", "large-step", "short-context"}
+var costNames = [...]string{"step", "decode", "decode-context", "prompt-step", "prefill", "prefill-context", "request", "input", "large-step"}
 
 func (c Cost) String() string { return costNames[c] }
 
@@ -51,11 +42,7 @@ func (n *Counts) Attend(earlier, tokens int) {
 		return
 	}
 	n[PrefillCost] += float64(tokens)
-	attended := float64(tokens) * (float64(earlier) + float64(tokens+1)/2)
-	n[PrefillContextCost] += attended
-	if tokens < tiledTokens {
-		n[ShortContextCost] += attended + float64(tokens*untiledOverhead)
-	}
+	n[PrefillContextCost] += float64(tokens) * (float64(earlier) + float64(tokens+1)/2)
 }
 
 // Step completes the counts of a step whose sequences Attend has added. A prompt
@@ -163,7 +150,7 @@ func (c *Calibration) Check() error {
 	for i, v := range values {
 		most := float64(math.MaxInt32)
 		switch {
-		case Cost(i) == DecodeContextCost || Cost(i) == PrefillContextCost || Cost(i) == ShortContextCost:
+		case Cost(i) == DecodeContextCost || Cost(i) == PrefillContextCost:
 			most = 1e-3
 		case i < len(c.Costs):
 			most = 60

@@ -90,7 +90,6 @@ func fit(ctx context.Context, paths []string, s engine.Settings, known calibrati
 		return s, fmt.Errorf("--%s: %w", Flag, err)
 	}
 	known.CacheTokens = cmp.Or(m.cacheTokens, known.CacheTokens)
-	known.LlamaCPP = m.llamaCPP
 	if s.ServerKind != "" {
 		known.PrefillFirst = new(s.ServerKind == timing.SGLang)
 	}
@@ -101,7 +100,7 @@ func fit(ctx context.Context, paths []string, s engine.Settings, known calibrati
 	s.Backend, s.Calibration = engineflags.Sim, found.Calibration
 	s.MaxBatch, s.PrefillChunk = found.Server.MaxBatch, found.Server.PrefillChunk
 	s.NoPrefixCache = s.NoPrefixCache || m.noPrefixCache
-	if m.llamaCPP {
+	if m.slots {
 		s.Calibration.Slots = 1
 	}
 	if s.CacheBytes == 0 {
@@ -122,7 +121,7 @@ func describe(log io.Writer, m *measured, found *calibration.Result) {
 	if found.Server.PlanAhead {
 		order += ", steps planned one ahead"
 	}
-	if m.llamaCPP {
+	if m.slots {
 		order += ", no prefix shared while in flight"
 	}
 	c := found.Calibration

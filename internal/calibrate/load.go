@@ -30,7 +30,7 @@ type measured struct {
 	model         string
 	cacheTokens   int
 	noPrefixCache bool
-	llamaCPP      bool
+	slots         bool // requests in flight share no KV
 }
 
 // load reads the runs at paths, each of which is a run, or a folder of trials, steps or workloads.
@@ -61,7 +61,7 @@ func load(paths []string) (*measured, error) {
 			return nil, err
 		}
 		m.runs, m.model = append(m.runs, run), spec.Model.Text(s.Settings)
-		m.llamaCPP = s.Endpoint.Server == "llamacpp"
+		m.slots = s.Endpoint.Server == "llamacpp"
 		if page := s.Server; page != nil {
 			if page.CacheTokens != nil {
 				m.cacheTokens = int(*page.CacheTokens)

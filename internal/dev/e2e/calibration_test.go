@@ -13,11 +13,10 @@ import (
 	"github.com/tmbench/tmbench/metrics/metric"
 )
 
-// The sweep has lone prompts in a closed loop. Only cache hits show what a few tokens cost after a long
-// context, so one more run has those. What is predicted is conversations, at a concurrency that neither had.
+// The sweep has lone prompts in a closed loop. What is predicted is conversations that share a
+// prefix, at a concurrency that the sweep did not have.
 var (
 	calibrationSweep = strings.Fields("--workload random --input-tokens uniform(24,320) --output-tokens uniform(12,36) --concurrency 1,2,6 --requests 24 --warmup 2 --seed 1")
-	calibrationHits  = strings.Fields("--workload chat --prefixes 1 --prefix-tokens 256 --input-tokens uniform(24,128) --output-tokens 12 --turns 1 --concurrency 2 --requests 24 --seed 3")
 	predictedRun     = strings.Fields(`--workload chat --prefixes 1 --prefix-tokens 128 --input-tokens uniform(48,96) --output-tokens uniform(24,48) --turns 3 --think-time 0s
 		--concurrency 3 --sessions 3 --requests 48 --seed 2`)
 )
@@ -49,9 +48,8 @@ func TestCalibrationPredictsRealServers(t *testing.T) {
 			if code != 0 {
 				t.Fatalf("exit code %d", code)
 			}
-			hits := run(t, slices.Concat(calibrationHits, endpoint)...)
 			measured := summary(t, run(t, slices.Concat(predictedRun, endpoint)...))
-			predicted := summary(t, run(t, slices.Concat(predictedRun, []string{"--virtual-time", "--calibrate", swept, "--calibrate", hits, "--engine-args", server.cache})...))
+			predicted := summary(t, run(t, slices.Concat(predictedRun, []string{"--virtual-time", "--calibrate", swept, "--engine-args", server.cache})...))
 
 			table := "| Server | Metric | Measured | Predicted | Error |\n|---|---|--:|--:|--:|\n"
 			for _, name := range []string{"ttft.mean", "tpot.mean", "e2e.mean", "output_tokens_per_s"} {
